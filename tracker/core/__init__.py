@@ -1,0 +1,1 @@
+"""The rules. No I/O and no clock: time is always an argument."""

@@ -1,0 +1,1 @@
+"""Example traffic and history."""

@@ -1,0 +1,1 @@
+"""Files and foreign formats, turned into model values."""

@@ -1,0 +1,1 @@
+"""What the Kafka worker and the standalone server share."""

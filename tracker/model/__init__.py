@@ -1,0 +1,1 @@
+"""Events, contracts and alerts as typed values."""

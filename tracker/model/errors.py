@@ -1,0 +1,5 @@
+"""Errors whose message is meant for the user."""
+
+
+class UserError(Exception):
+    """Bad usage or bad input. Commands print the message and exit 2."""

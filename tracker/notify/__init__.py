@@ -1,0 +1,1 @@
+"""Delivery of alerts. It only consumes them."""

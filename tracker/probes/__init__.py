@@ -1,0 +1,1 @@
+"""Checks from where the reader stands. They only produce events."""

@@ -1,0 +1,1 @@
+"""History through the core on a simulated clock, and its reports."""

@@ -1,0 +1,1 @@
+"""The RocksDB layout and its format version."""
