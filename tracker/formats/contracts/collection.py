@@ -1,0 +1,40 @@
+"""Contracts gathered from several files, with every name belonging to one of them."""
+
+from tracker.formats.contracts.nodes import Node
+from tracker.model.contracts import Contract, ContractSet
+from tracker.model.errors import UserError
+from tracker.model.limits import MAX_PIPELINES
+from tracker.model.probes import Tracer
+
+
+class Collected:
+    def __init__(self) -> None:
+        self.contracts: list[Contract] = []
+        self.tracers: dict[str, Tracer] = {}
+        self.notes: list[str] = []
+        self._claims: dict[str, Contract] = {}
+        self._tracer_sources: dict[str, str] = {}
+
+    def add(self, contract: Contract) -> None:
+        if len(self.contracts) >= MAX_PIPELINES:
+            raise UserError(
+                f"{contract.source}: more contracts than the limit of {MAX_PIPELINES:,} pipelines"
+            )
+        for name in (contract.name, *contract.aliases):
+            first = self._claims.setdefault(name, contract)
+            if first is not contract:
+                role = "has a contract" if first.name == name else f"is an alias of {first.name!r}"
+                what = repr(name) if name == contract.name else f"the alias {name!r}"
+                raise UserError(f"{contract.source}: {what} already {role} at {first.source}")
+        self.contracts.append(contract)
+
+    def add_tracer(self, name: str, tracer: Tracer, node: Node) -> None:
+        if name in self.tracers:
+            raise node.error(f"this tracer is already declared at {self._tracer_sources[name]}")
+        self.tracers[name] = tracer
+        self._tracer_sources[name] = node.where
+
+    def finish(self, origin: str) -> ContractSet:
+        if not self.contracts and not self.tracers:
+            raise UserError("\n".join([f"{origin}: no contracts found", *self.notes]))
+        return ContractSet(self.contracts, self.tracers, self.notes)
