@@ -36,8 +36,8 @@ def names(prefix, pipelines):
     return [f"{prefix}_{number:06}" for number in range(pipelines)]
 
 
-def _turns(pipelines, skewed, rng):
-    schedule = names("job", pipelines)
+def _turns(prefix, pipelines, skewed, rng):
+    schedule = names(prefix, pipelines)
     rng.shuffle(schedule)
     weights = list(accumulate(1 / rank for rank in range(1, pipelines + 1)))
     yield from schedule
@@ -47,11 +47,11 @@ def _turns(pipelines, skewed, rng):
             yield from rng.choices(schedule, cum_weights=weights, k=SKEWED_SCHEDULE - 1)
 
 
-def runs(events, pipelines, end_ms, seed, skewed=False):
+def runs(events, pipelines, end_ms, seed, skewed=False, prefix="job"):
     """Exactly `events` records. A late or repeated one comes up to three of its pipeline's turns later."""
     rng = random.Random(seed)
     chance = rng.random
-    turns = _turns(pipelines, skewed, rng)
+    turns = _turns(prefix, pipelines, skewed, rng)
     postponed = {}
     slot = 0
     for number in count():

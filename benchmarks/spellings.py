@@ -1,9 +1,14 @@
 """An event as the values of the Kafka records that report it."""
 
 import time
+import uuid
 from functools import lru_cache
 
 import orjson
+
+NAMESPACE = "postgres://warehouse:5432"
+_PRODUCER = "https://example.com/scheduler"
+_SPEC = "https://openlineage.io/spec"
 
 
 @lru_cache(maxsize=4096)
@@ -33,3 +38,31 @@ def iso(event):
         for name, value in zip(event._fields, event, strict=True)
     }
     return (orjson.dumps(fields),)
+
+
+def _facet(kind, **fields):
+    return {"_producer": _PRODUCER, "_schemaURL": f"{_PRODUCER}/facets/{kind}.json", **fields}
+
+
+def openlineage(run):
+    """A START and a COMPLETE or FAIL, for a job that reads one table and writes another."""
+    table = run.pipeline.removeprefix(f"{NAMESPACE}/")
+    output = {"namespace": NAMESPACE, "name": table}
+    start = {
+        "eventType": "START",
+        "eventTime": _iso(run.completed_ms - 30_000),
+        "producer": _PRODUCER,
+        "schemaURL": f"{_SPEC}/2-0-2/OpenLineage.json#/$defs/RunEvent",
+        "run": {"runId": str(uuid.uuid5(uuid.NAMESPACE_URL, run.run_id))},
+        "job": {"namespace": "scheduler", "name": f"load_{table}"},
+        "inputs": [{"namespace": NAMESPACE, "name": f"raw_{table.removeprefix('job_')}"}],
+        "outputs": [output],
+    }
+    end = {"eventType": "FAIL", "eventTime": _iso(run.completed_ms)}
+    if run.status == "success":
+        facets = {
+            "outputStatistics": _facet("OutputStatisticsOutputDatasetFacet", rowCount=run.rows_written),
+            "freshness_watermark": _facet("Watermark", maxEventTime=_iso(run.max_event_time_ms)),
+        }
+        end |= {"eventType": "COMPLETE", "outputs": [output | {"outputFacets": facets}]}
+    return orjson.dumps(start), orjson.dumps(start | end)

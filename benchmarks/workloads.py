@@ -31,7 +31,8 @@ class Workload:
         size, pipelines = size // len(self.roles), self.pipelines // len(self.roles)
         if role == "landings":
             return events.landings(size, pipelines, end_ms, SEED)
-        return events.runs(size, pipelines, end_ms, SEED, self.skewed)
+        prefix = f"{spellings.NAMESPACE}/job" if role == "lineage" else "job"
+        return events.runs(size, pipelines, end_ms, SEED, self.skewed, prefix)
 
     @property
     def contracts(self):
@@ -61,6 +62,7 @@ WORKLOADS = {
     "landings": Workload(roles=("landings",)),
     "landings-iso": Workload(roles=("landings",), spelling=spellings.iso),
     "mix": Workload(roles=("runs", "landings")),
+    "openlineage": Workload(share=0.05, roles=("lineage",), spelling=spellings.openlineage),
 }
 
 

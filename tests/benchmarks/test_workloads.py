@@ -8,6 +8,8 @@ from benchmarks.answers import Reference
 from benchmarks.events import Run
 from benchmarks.processes import BenchmarkError
 from tracker.formats.native import decode_events
+from tracker.formats.openlineage import LineageReader
+from tracker.model.contracts import ContractSet
 
 END_MS = 1_800_000_000_000 + 30 * events.MINUTE
 
@@ -52,6 +54,19 @@ def test_the_tracker_reads_each_spelling_as_the_event_that_was_meant(history, sp
     read, refused = decode_events([value for event in meant for value in spelling(event)], lambda _: UTC)
     assert refused == []
     assert [tuple(getattr(event, field) for field in meant[0]._fields) for event in read] == meant
+
+
+def test_the_tracker_reads_openlineage_records_as_the_runs_that_were_meant():
+    meant = [run for _, run in events.runs(500, 10, END_MS, seed=1, prefix=f"{spellings.NAMESPACE}/job")]
+    values = [value for run in meant for value in spellings.openlineage(run)]
+    read, refused = LineageReader({}, ContractSet()).decode(values)
+    assert refused == []
+
+    def successes(runs):
+        good = (run for run in runs if getattr(run, "status", None) == "success")
+        return {(run.pipeline, run.completed_ms, run.max_event_time_ms, run.rows_written) for run in good}
+
+    assert successes(read) == successes(meant)
 
 
 @pytest.fixture
