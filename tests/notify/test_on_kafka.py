@@ -1,15 +1,21 @@
 """The commands, run against a real alerts topic."""
 
+import asyncio
 import csv
 import json
 import signal
 import threading
 import urllib.request
+from contextlib import aclosing
+
+from aiokafka.admin import AIOKafkaAdminClient
 
 from dev.broker import free_port
 from tests.notify.stage import AlertTopic, firing, notifier, resolved
 from tests.support.processes import Process, freshness, wait_for
 from tests.support.prometheus import promtool
+from tracker.stream.alerts import read_alerts
+from tracker.stream.cluster import Cluster, Topics
 
 
 def test_a_first_start_on_a_long_history_delivers_only_what_is_open(tmp_path, topic, kafka, hook):
@@ -80,3 +86,33 @@ def test_alerts_follows_with_one_json_object_a_line(tmp_path, topic, kafka):
 def test_alerts_names_a_topic_that_does_not_exist(kafka, app_id):
     printed = freshness("alerts", *kafka)
     assert (printed.returncode, f"there is no topic {app_id}.alerts" in printed.stderr) == (2, True)
+
+
+def test_a_position_that_the_topic_no_longer_has_is_reported(broker, app_id, topic):
+    async def first_batch(position):
+        async with aclosing(read_alerts(Cluster(broker), Topics.of(app_id), position)) as batches:
+            return await anext(batches)
+
+    topic.write(firing())
+    assert asyncio.run(first_batch(json.dumps({f"{topic.name}/0": 500}))).missed
+    assert not asyncio.run(first_batch(json.dumps({f"{topic.name}/0": 0}))).missed
+
+
+async def test_a_reader_commits_to_its_group_and_finds_partitions_added_later(broker, app_id, monkeypatch):
+    monkeypatch.setattr("tracker.stream.alerts._CHECK_SECONDS", 0)
+    topics = Topics.of(app_id, {"warning": f"{app_id}.warnings"})
+    await asyncio.to_thread(lambda: AlertTopic(broker, topics.alerts).write(firing("a")))
+    read = []
+    async with aclosing(read_alerts(Cluster(broker), topics, group=app_id)) as batches:
+        while len(read) < 1:
+            read += (await anext(batches)).alerts
+        await anext(batches)
+        await asyncio.to_thread(lambda: AlertTopic(broker, f"{app_id}.warnings").write(firing("b")))
+        while len(read) < 2:
+            read += (await anext(batches)).alerts
+    admin = AIOKafkaAdminClient(bootstrap_servers=broker)
+    await admin.start()
+    committed = await admin.list_consumer_group_offsets(app_id)
+    await admin.close()
+    assert [alert.pipeline for _, alert in read] == ["a", "b"]
+    assert sum(each.offset for each in committed.values()) >= 1
