@@ -65,7 +65,7 @@ _decode_run = msgspec.json.Decoder(Run).decode
 _decode_landing = msgspec.json.Decoder(Landing).decode
 # Not strict, so that shell scripts may quote their numbers and booleans.
 _decode_record = msgspec.json.Decoder(Record, strict=False).decode
-_UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError, OverflowError)
+UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError, OverflowError)
 
 
 def decode_events(values: Sequence[bytes], zone_of: ZoneOf) -> Decoded:
@@ -74,7 +74,7 @@ def decode_events(values: Sequence[bytes], zone_of: ZoneOf) -> Decoded:
         try:
             canonical = _decode_landing if b'"landed_ms"' in values[0] else _decode_run
             return Decoded(list(map(canonical, values)), [])
-        except _UNREADABLE:
+        except UNREADABLE:
             pass
     events: list[Event] = []
     refused = []
@@ -83,12 +83,12 @@ def decode_events(values: Sequence[bytes], zone_of: ZoneOf) -> Decoded:
             if len(value) > MAX_EVENT_BYTES:
                 raise ValueError(f"the event has {len(value)} bytes; the limit is {MAX_EVENT_BYTES}")
             events.append(to_event(_decode_record(value), zone_of))
-        except _UNREADABLE as error:
-            refused.append((position, _reason(error)))
+        except UNREADABLE as error:
+            refused.append((position, reason_for(error)))
     return Decoded(events, refused)
 
 
-def _reason(error: Exception) -> str:
+def reason_for(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "the event is nested too deeply"
     if isinstance(error, UnicodeDecodeError):
@@ -134,7 +134,7 @@ def _run(record: Record, event_time: int | None, zone_of: ZoneOf) -> Run:
         _instant(record.completed_ms, record.completed_at, "completed_at", record, zone_of),
         status,
         event_time,
-        _count(record.rows_written, "rows_written"),
+        checked_count(record.rows_written, "rows_written"),
         record.backfill is True,
     )
 
@@ -155,9 +155,9 @@ def _landing(record: Record, event_time: int | None, zone_of: ZoneOf) -> Landing
         record.pipeline,
         start,
         _instant(record.landed_ms, record.landed_at, "landed_at", record, zone_of),
-        _count(record.row_count, "row_count"),
+        checked_count(record.row_count, "row_count"),
         record.reconciled,
-        _count(record.shard_count, "shard_count"),
+        checked_count(record.shard_count, "shard_count"),
         event_time,
         record.backfill is True,
         end,
@@ -189,7 +189,7 @@ def _observation(record: Record, event_time: int | None, zone_of: ZoneOf) -> Obs
     )
 
 
-def _count(value: int | None, field: str) -> int | None:
+def checked_count(value: int | None, field: str) -> int | None:
     if value is None or 0 <= value <= MAX_COUNT:
         return value
     # DB-API drivers report -1 for a count that they do not know.
@@ -205,12 +205,16 @@ def _instant(ms: float | None, text: str | None, field: str, record: Record, zon
         raise ValueError(f"{field.removesuffix('_at')}_ms {ms} {_unit_diagnosis(ms)}")
     if not text:
         raise ValueError(f"{field.removesuffix('_at')}_ms or {field} is required")
+    return read_time(text, field, record.pipeline, zone_of)
+
+
+def read_time(text: str, field: str, pipeline: str, zone_of: ZoneOf) -> int:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise ValueError(f"{field} {text[:40]!r} is not an ISO 8601 time") from None
     if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=zone_of(record.pipeline))
+        moment = moment.replace(tzinfo=zone_of(pipeline))
     # The small addend keeps a float just below a whole millisecond from being rounded down past it.
     instant = int(moment.timestamp() * 1000 + 0.0005)
     if EARLIEST_MS <= instant <= LATEST_MS:

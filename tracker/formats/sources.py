@@ -59,16 +59,33 @@ def open_source(path: Path) -> Iterator[Source]:
         with ExitStack() as stack:
             stream = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
             source = _peek(name, partial(stream.read, HEAD_BYTES))
+            is_plain_file = stream.seekable()
             if source.head.startswith(b"\x1f\x8b"):
+                is_plain_file = False
                 source = _peek(name, partial(gzip.GzipFile(fileobj=source.stream).read, HEAD_BYTES))
             for magic, advice in _OTHER_FORMATS.items():
                 if source.head.startswith(magic):
                     raise UserError(f"{name} is {advice}")
-            yield source if source.head.startswith(PARQUET_MAGIC) else _as_utf8(source)
+            if not source.head.startswith(PARQUET_MAGIC):
+                yield _as_utf8(source)
+            elif is_plain_file:
+                yield source._replace(stream=stream)
+            else:
+                yield source._replace(stream=_seekable_copy(source.stream, stack))
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
     except UnicodeError as error:
         raise UserError(f"{name} mixes encodings: save it as UTF-8 ({error})") from None
+
+
+def _seekable_copy(stream: BinaryIO, stack: ExitStack) -> BinaryIO:
+    """Parquet is read from its end."""
+    import shutil
+    import tempfile
+
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    return copy
 
 
 def _peek(name: str, read: Callable[[], bytes]) -> Source:

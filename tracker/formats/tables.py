@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,8 @@ from tracker.model.limits import MAX_EVENT_BYTES
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 100
+# What comes along when a table is copied from a terminal or a chat.
+_DECORATION = re.compile(r"```|[-+=]+|\(\d+ rows?( affected)?\)")
 
 
 class Table(NamedTuple):
@@ -34,22 +36,19 @@ def column_name(text: str) -> str:
 def read_table(path: Path, known: Collection[str]) -> Table:
     """Read a small table whole. Its header is the line that names most of the `known` columns."""
     with open_source(path) as source:
-        table = stream_table(source, known, {})
+        table = stream_table(source, known)
         return table._replace(rows=iter(list(table.rows)))
 
 
-def stream_table(source: Source, known: Collection[str], renamed: Mapping[str, str]) -> Table:
-    """`renamed` gives the names that some of the file's columns stand for."""
-    header_line, separator, headers = _find_header(source, known, renamed)
+def stream_table(source: Source, known: Collection[str]) -> Table:
+    header_line, separator, headers = _find_header(source, known)
     for name in known:
         if headers.count(name) > 1:
             raise UserError(f"{source.name}:{header_line}: there are two columns named {name}")
     return Table(headers, _rows(source, header_line, separator, headers), separator)
 
 
-def _find_header(
-    source: Source, known: Collection[str], renamed: Mapping[str, str]
-) -> tuple[int, str, list[str]]:
+def _find_header(source: Source, known: Collection[str]) -> tuple[int, str, list[str]]:
     lines = list(
         islice(io.StringIO(source.head.decode(errors="replace"), newline=None), _HEADER_WITHIN_LINES)
     )
@@ -59,7 +58,7 @@ def _find_header(
             if separator not in line or len(line) > MAX_EVENT_BYTES:
                 continue
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            names = [renamed.get(name, name) for name in map(column_name, cells)]
+            names = list(map(column_name, cells))
             if (count := sum(name in known for name in set(names))) > most:
                 best, most = (number, separator, names), count
         # A title may happen to hold a column's name, but not three.
@@ -90,7 +89,8 @@ def _rows(
     lines = _lines(source)
     header_text = next(islice(lines, header_line - 1, None))
     header = [cell.strip() for cell in next(csv.reader([header_text], delimiter=separator))]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    # Strict, or a quote left open would swallow all later rows without a word.
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     width = len(headers)
     line = header_line + 1
     try:
@@ -98,9 +98,10 @@ def _rows(
             cells = list(map(str.strip, row))
             # Exports that were joined end to end repeat their header.
             if any(cells) and cells != header:
-                if len(cells) < width:
-                    cells += [""] * (width - len(cells))
-                yield line, cells
+                if len(cells) >= width:
+                    yield line, cells
+                elif not _DECORATION.fullmatch("".join(cells)):
+                    yield line, cells + [""] * (width - len(cells))
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         raise UserError(f"{source.name}:{line}: {error}; is a quote left open?") from None
