@@ -50,6 +50,12 @@ def test_secrets_come_from_the_environment_and_stay_out_of_reprs(file):
     assert "s3cret" not in repr(routing)
 
 
+def test_a_password_may_hold_any_character(file, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "a@b/c")
+    file.write_text("receivers:\n  mail:\n    apprise: mailtos://me:${PASSWORD}@mail.example\n")
+    assert load_routing(file).targets[0].url == "mailtos://me:a%40b%2Fc@mail.example"
+
+
 def test_without_routes_every_receiver_gets_pages_and_tickets(file):
     file.write_text(ROUTES.partition("routes:")[0])
     routing = load_routing(file)

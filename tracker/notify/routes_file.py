@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
+from urllib.parse import quote
 
 from tracker.formats.contracts.documents import read_documents
 from tracker.formats.contracts.nodes import Node, suggestion
@@ -72,7 +73,9 @@ def _secret(node: Node) -> str:
     def look_up(match: re.Match[str]) -> str:
         if not (value := os.environ.get(match[1], "").strip()):
             raise node.error(f"the environment variable {match[1]} is not set")
-        return value
+        # An @ or / in a password would end that part of the URL.
+        is_password = re.search(r"://[^/:@]*:$", match.string[: match.start()])
+        return quote(value, safe="") if is_password and match.string.startswith("@", match.end()) else value
 
     if re.search(r"\$\{(?!\w+\})", node.text()):
         raise node.error("write a variable as ${NAME}")
