@@ -1,16 +1,18 @@
 """Our own JSON events. Every record from every source ends up here, so each check is written once."""
 
-from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta, tzinfo
+import re
+from collections.abc import Sequence
+from datetime import UTC, timedelta, tzinfo
+from functools import lru_cache
+from itertools import accumulate, repeat
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from tracker.formats.instants import ZoneOf, read_ms, read_time
 from tracker.model.events import MAX_COUNT, Event, Landing, Name, Observation, Run
-from tracker.model.limits import MAX_EVENT_BYTES, MAX_NAME_LENGTH
-from tracker.model.times import EARLIEST_MS, HOUR, LATEST_MS, to_datetime, to_ms
-
-ZoneOf = Callable[[str], tzinfo]
+from tracker.model.limits import MAX_EVENT_BYTES, MAX_NAME_LENGTH, MAX_NESTING
+from tracker.model.times import HOUR, to_datetime, to_ms
 
 _SUCCESS = "success succeeded successful succeed ok completed complete done finished passed pass"
 _FAILURE = (
@@ -22,8 +24,9 @@ STATUSES: dict[str, Literal["success", "failed"]] = {
     **dict.fromkeys(_FAILURE.split(), "failed"),
 }
 _ERROR_LENGTH = 500
-# Partition starts repeat across pipelines, so reading each spelling once pays off.
-_partition_starts: dict[str, int] = {}
+# One odd record sends only this many of its neighbours down the slower path.
+_STRETCH = 128
+_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
 
 class Record(msgspec.Struct, gc=False):
@@ -70,91 +73,131 @@ UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError, OverflowError)
 
 def decode_events(values: Sequence[bytes], zone_of: ZoneOf) -> Decoded:
     """Decode a batch of JSON objects. A bad one is reported and never stops the others."""
-    if values and max(map(len, values)) <= MAX_EVENT_BYTES:
+    decoded = Decoded([], [])
+    events = decoded.events
+    has_oversized = max(map(len, values), default=0) > MAX_EVENT_BYTES
+    for start in range(0, len(values), _STRETCH):
+        stretch = values[start : start + _STRETCH]
+        if not has_oversized:
+            canonical = _decode_landing if b'"landed_ms"' in stretch[0] else _decode_run
+            try:
+                events += list(map(canonical, stretch))
+                continue
+            except UNREADABLE:
+                pass
+        _decode_any(stretch, start, has_oversized or _may_nest_too_deep(stretch), zone_of, decoded)
+    return decoded
+
+
+def _decode_any(
+    values: Sequence[bytes], start: int, is_suspect: bool, zone_of: ZoneOf, into: Decoded
+) -> None:
+    decode = _decode_within_limits if is_suspect else _decode_record
+    events = into.events
+    # A call costs as much here as a field's whole conversion, so absent fields are passed over in line.
+    for position, value in enumerate(values, start):
         try:
-            canonical = _decode_landing if b'"landed_ms"' in values[0] else _decode_run
-            return Decoded(list(map(canonical, values)), [])
-        except UNREADABLE:
-            pass
-    events: list[Event] = []
-    refused = []
-    for position, value in enumerate(values):
-        try:
-            if len(value) > MAX_EVENT_BYTES:
-                raise ValueError(f"the event has {len(value)} bytes; the limit is {MAX_EVENT_BYTES}")
-            events.append(to_event(_decode_record(value), zone_of))
+            record = decode(value)
+            if record.max_event_time_ms is not None:
+                event_time = read_ms(record.max_event_time_ms, "max_event_time_ms")
+            elif record.max_event_time:
+                event_time = read_time(record.max_event_time, "max_event_time", record.pipeline, zone_of)
+            else:
+                event_time = None
+            if (
+                record.partition_start
+                or record.partition_hour
+                or record.partition_date
+                or record.partition_start_ms is not None
+            ):
+                events.append(_landing(record, event_time, zone_of))
+            elif record.observed_ms is not None or record.observed_at:
+                events.append(_observation(record, event_time, zone_of))
+            else:
+                events.append(_run(record, event_time, zone_of))
         except UNREADABLE as error:
-            refused.append((position, reason_for(error)))
-    return Decoded(events, refused)
+            into.refused.append((position, reason_for(error)))
+
+
+def _may_nest_too_deep(values: Sequence[bytes]) -> bool:
+    """Flat records have no bracket, and no brace after their first byte."""
+    return b"[" in b"".join(values) or max(map(bytes.rfind, values, repeat(b"{"))) > 0
+
+
+def _decode_within_limits(value: bytes) -> Record:
+    if len(value) > MAX_EVENT_BYTES:
+        raise ValueError(f"the event has {len(value)} bytes; the limit is {MAX_EVENT_BYTES}")
+    record = _decode_record(value)
+    if value.count(b"{") + value.count(b"[") > MAX_NESTING:
+        steps = ((byte in b"{[") - (byte in b"}]") for byte in _STRINGS.sub(b"", value))
+        if max(accumulate(steps)) > MAX_NESTING:
+            raise RecursionError
+    return record
 
 
 def reason_for(error: Exception) -> str:
     if isinstance(error, RecursionError):
-        return "the event is nested too deeply"
+        return f"the event is nested too deeply; the limit is {MAX_NESTING} levels"
     if isinstance(error, UnicodeDecodeError):
         return "the event is not UTF-8"
     return str(error)[:_ERROR_LENGTH]
 
 
-def to_event(record: Record, zone_of: ZoneOf) -> Event:
-    event_time = None
-    if record.max_event_time_ms is not None or record.max_event_time:
-        event_time = _instant(
-            record.max_event_time_ms, record.max_event_time, "max_event_time", record, zone_of
-        )
-    if (
-        record.partition_start
-        or record.partition_hour
-        or record.partition_date
-        or record.partition_start_ms is not None
-    ):
-        return _landing(record, event_time, zone_of)
-    if record.observed_ms is not None or record.observed_at:
-        return _observation(record, event_time, zone_of)
-    return _run(record, event_time, zone_of)
-
-
 def _run(record: Record, event_time: int | None, zone_of: ZoneOf) -> Run:
-    run_id = record.run_id
-    if run_id is None or run_id == "":
-        if record.landed_ms is not None or record.landed_at:
-            raise ValueError("a landing needs partition_start, partition_hour or partition_date")
-        raise ValueError("a run needs run_id")
-    run_id = str(run_id)
-    if len(run_id) > MAX_NAME_LENGTH:
-        raise ValueError(f"run_id has {len(run_id)} characters; the limit is {MAX_NAME_LENGTH}")
-    if record.status is None:
-        raise ValueError("a run needs status: success or failed")
-    status = STATUSES.get(record.status) or STATUSES.get(record.status.strip().lower().replace(" ", "_"))
-    if status is None:
-        raise ValueError(f"status {record.status[:40]!r} is not the end of a run: use success or failed")
+    run_id, rows = record.run_id, record.rows_written
+    if type(run_id) is not str or not 0 < len(run_id) <= MAX_NAME_LENGTH:
+        run_id = _odd_run_id(record)
     return Run(
         record.pipeline,
         run_id,
-        _instant(record.completed_ms, record.completed_at, "completed_at", record, zone_of),
-        status,
+        read_time(record.completed_at, "completed_at", record.pipeline, zone_of)
+        if record.completed_ms is None
+        else read_ms(record.completed_ms, "completed_ms"),
+        STATUSES.get(record.status or "") or _odd_status(record.status),
         event_time,
-        checked_count(record.rows_written, "rows_written"),
+        rows if rows is None or 0 <= rows <= MAX_COUNT else checked_count(rows, "rows_written"),
         record.backfill is True,
     )
 
 
+def _odd_run_id(record: Record) -> str:
+    if record.run_id is None or record.run_id == "":
+        if record.landed_ms is not None or record.landed_at:
+            raise ValueError("a landing needs partition_start, partition_hour or partition_date")
+        raise ValueError("a run needs run_id")
+    run_id = str(record.run_id)
+    if len(run_id) > MAX_NAME_LENGTH:
+        raise ValueError(f"run_id has {len(run_id)} characters; the limit is {MAX_NAME_LENGTH}")
+    return run_id
+
+
+def _odd_status(text: str | None) -> Literal["success", "failed"]:
+    if not text:
+        raise ValueError("a run needs status: success or failed")
+    status = STATUSES.get(text.strip().rstrip(".").lower().replace(" ", "_"))
+    if status is None:
+        raise ValueError(f"status {text[:40]!r} is not the end of a run: use success or failed")
+    return status
+
+
 def _landing(record: Record, event_time: int | None, zone_of: ZoneOf) -> Landing:
-    end = None
-    if record.partition_start or record.partition_start_ms is not None:
-        start = _partition_starts.get(record.partition_start or "") or _partition_start(record, zone_of)
-        if record.partition_end_ms is not None:
-            end = _instant(record.partition_end_ms, None, "partition_end", record, zone_of)
-    elif record.partition_hour:
-        start = _instant(None, record.partition_hour, "partition_hour", record, zone_of)
-        end = start + HOUR
+    pipeline, end = record.pipeline, None
+    if record.partition_start_ms is not None:
+        start = read_ms(record.partition_start_ms, "partition_start_ms")
+    elif text := record.partition_start:
+        start = _partition(text, "partition_start", UTC if text[-1] == "Z" else zone_of(pipeline))[0]
+    elif text := record.partition_hour:
+        start, end = _partition(text, "partition_hour", UTC if text[-1] == "Z" else zone_of(pipeline))
     else:
-        start = _instant(None, record.partition_date, "partition_date", record, zone_of)
-        end = to_ms(to_datetime(start, zone_of(record.pipeline)) + timedelta(days=1))
+        start, end = _partition(record.partition_date, "partition_date", zone_of(pipeline))
+    if record.partition_end_ms is not None:
+        end = read_ms(record.partition_end_ms, "partition_end_ms")
     return Landing(
-        record.pipeline,
+        pipeline,
         start,
-        _instant(record.landed_ms, record.landed_at, "landed_at", record, zone_of),
+        read_time(record.landed_at, "landed_at", pipeline, zone_of)
+        if record.landed_ms is None
+        else read_ms(record.landed_ms, "landed_ms"),
         checked_count(record.row_count, "row_count"),
         record.reconciled,
         checked_count(record.shard_count, "shard_count"),
@@ -164,24 +207,24 @@ def _landing(record: Record, event_time: int | None, zone_of: ZoneOf) -> Landing
     )
 
 
-def _partition_start(record: Record, zone_of: ZoneOf) -> int:
-    text = record.partition_start
-    start = _instant(record.partition_start_ms, text, "partition_start", record, zone_of)
-    # Only a spelling with its own offset means the same for every pipeline.
-    if text and record.partition_start_ms is None and text.endswith(("Z", "+00:00")):
-        if len(_partition_starts) > 10_000:
-            _partition_starts.clear()
-        _partition_starts[text] = start
-    return start
+@lru_cache(maxsize=4096)
+def _partition(text: str, field: str, zone: tzinfo) -> tuple[int, int]:
+    """Start and end. Cached, because every pipeline names the same hours and days."""
+    start = read_time(text, field, "", lambda _: zone)
+    if field == "partition_date":
+        return start, to_ms(to_datetime(start, zone) + timedelta(days=1))
+    return start, start + HOUR
 
 
 def _observation(record: Record, event_time: int | None, zone_of: ZoneOf) -> Observation:
-    check = record.check or "watermark"
+    check: Any = record.check or "watermark"
     if check not in ("watermark", "tracer", "restore"):
         raise ValueError("check must be watermark, tracer or restore")
     return Observation(
         record.pipeline,
-        _instant(record.observed_ms, record.observed_at, "observed_at", record, zone_of),
+        read_time(record.observed_at, "observed_at", record.pipeline, zone_of)
+        if record.observed_ms is None
+        else read_ms(record.observed_ms, "observed_ms"),
         event_time,
         check,
         str(record.error)[:_ERROR_LENGTH] if record.error else None,
@@ -196,34 +239,3 @@ def checked_count(value: int | None, field: str) -> int | None:
     if value == -1:
         return None
     raise ValueError(f"{field} must be between 0 and {MAX_COUNT}")
-
-
-def _instant(ms: float | None, text: str | None, field: str, record: Record, zone_of: ZoneOf) -> int:
-    if ms is not None:
-        if EARLIEST_MS <= ms <= LATEST_MS:
-            return int(ms)
-        raise ValueError(f"{field.removesuffix('_at')}_ms {ms} {_unit_diagnosis(ms)}")
-    if not text:
-        raise ValueError(f"{field.removesuffix('_at')}_ms or {field} is required")
-    return read_time(text, field, record.pipeline, zone_of)
-
-
-def read_time(text: str, field: str, pipeline: str, zone_of: ZoneOf) -> int:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError(f"{field} {text[:40]!r} is not an ISO 8601 time") from None
-    if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=zone_of(pipeline))
-    # The small addend keeps a float just below a whole millisecond from being rounded down past it.
-    instant = int(moment.timestamp() * 1000 + 0.0005)
-    if EARLIEST_MS <= instant <= LATEST_MS:
-        return instant
-    raise ValueError(f"{field} {text[:40]!r} is not between the years 1973 and 5138")
-
-
-def _unit_diagnosis(value: float) -> str:
-    for factor, unit in ((1e3, "seconds"), (1e-3, "microseconds"), (1e-6, "nanoseconds")):
-        if EARLIEST_MS <= value * factor <= LATEST_MS:
-            return f"looks like epoch {unit}, not milliseconds"
-    return "is not a time in epoch milliseconds"

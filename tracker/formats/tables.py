@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -40,15 +40,18 @@ def read_table(path: Path, known: Collection[str]) -> Table:
         return table._replace(rows=iter(list(table.rows)))
 
 
-def stream_table(source: Source, known: Collection[str]) -> Table:
-    header_line, separator, headers = _find_header(source, known)
+def stream_table(source: Source, known: Collection[str], renamed: Mapping[str, str] | None = None) -> Table:
+    """`renamed` gives the names that some of the file's columns stand for."""
+    header_line, separator, headers = _find_header(source, known, renamed or {})
     for name in known:
         if headers.count(name) > 1:
             raise UserError(f"{source.name}:{header_line}: there are two columns named {name}")
     return Table(headers, _rows(source, header_line, separator, headers), separator)
 
 
-def _find_header(source: Source, known: Collection[str]) -> tuple[int, str, list[str]]:
+def _find_header(
+    source: Source, known: Collection[str], renamed: Mapping[str, str]
+) -> tuple[int, str, list[str]]:
     lines = list(
         islice(io.StringIO(source.head.decode(errors="replace"), newline=None), _HEADER_WITHIN_LINES)
     )
@@ -58,7 +61,7 @@ def _find_header(source: Source, known: Collection[str]) -> tuple[int, str, list
             if separator not in line or len(line) > MAX_EVENT_BYTES:
                 continue
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            names = list(map(column_name, cells))
+            names = [renamed.get(name, name) for name in map(column_name, cells)]
             if (count := sum(name in known for name in set(names))) > most:
                 best, most = (number, separator, names), count
         # A title may happen to hold a column's name, but not three.

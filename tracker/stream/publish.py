@@ -11,6 +11,7 @@ import msgspec
 from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
+from tracker.formats.parcels import Parcel
 from tracker.model.events import Landing, Observation, Run
 from tracker.model.limits import MAX_LINEAGE_EVENT_BYTES, MAX_PIPELINES
 from tracker.stream.cluster import Cluster, Topics
@@ -81,3 +82,17 @@ class Publisher:
                 batch = self._producer.create_batch()
                 batch.append(timestamp=None, key=key, value=value)
         await (await self._producer.send_batch(batch, topic, partition=partition))
+
+
+async def publish_parcels(cluster: Cluster, topics: Topics, parcels: Iterable[Parcel]) -> int:
+    """Creates the topics if they are missing, and gives the number of records published."""
+    from tracker.stream.topics import ensure_topics
+
+    count = 0
+    async with cluster.explaining_errors():
+        await ensure_topics(cluster, topics)
+        async with Publisher(cluster, topics) as publisher:
+            for role, keys, values in parcels:
+                await publisher.publish_records(getattr(topics, role), zip(keys, values, strict=True))
+                count += len(values)
+    return count

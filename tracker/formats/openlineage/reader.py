@@ -8,11 +8,12 @@ stand. An ended run is remembered, so a second COMPLETE gives the first one's ru
 from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import suppress
 from datetime import UTC
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tracker.formats.native import UNREADABLE, Decoded, checked_count, read_time, reason_for
+from tracker.formats.instants import read_time
+from tracker.formats.native import UNREADABLE, Decoded, checked_count, reason_for
 from tracker.formats.openlineage.memory import Facts, Output, RunMemory
 from tracker.formats.openlineage.wire import Dataset, LineageEvent, RunFacets, parse
 from tracker.model.contracts import ContractSet
@@ -151,7 +152,7 @@ class LineageReader:
             if output.completed_at and not is_upkeep:
                 at_ms = self._time(output.completed_at, name)
                 watermark = None if facts.failed else self._watermark(name, facts, at_ms)
-                status = "failed" if facts.failed else "success"
+                status: Literal["success", "failed"] = "failed" if facts.failed else "success"
                 yield Run(
                     name, run_id, at_ms, status, watermark, output.rows, facts.backfill or output.backfill
                 )
