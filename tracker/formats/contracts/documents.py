@@ -14,6 +14,7 @@ from tracker.model.errors import UserError
 from tracker.model.limits import MAX_NESTING, MAX_YAML_NODES
 
 _NULLS = frozenset(("~", "null", "Null", "NULL"))
+_TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -23,6 +24,9 @@ def read_documents(source: str | bytes, file: str) -> list[Node]:
         return [document for document in _Composer(source, file).documents() if document.value]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        # Newer builds of libyaml read ahead, and meet a far higher limit of their own first.
+        if "nesting depth" in (error.problem or ""):
+            raise UserError(f"{file}:{line}: {_TOO_DEEP}") from None
         hint = ' (put quotes around a value that starts with "*")' if "alias" in (error.context or "") else ""
         context = f" {error.context}" if error.context else ""
         raise UserError(f"{file}:{line}: not valid YAML: {error.problem}{context}{hint}") from None
@@ -72,7 +76,7 @@ class _Composer:
         if depth > self.deepest:
             self.deepest = depth
             if depth > MAX_NESTING:
-                raise node.error(f"nested deeper than the limit of {MAX_NESTING} levels")
+                raise node.error(_TOO_DEEP)
 
     def _fill(self, node: Node, event: Any, depth: int) -> None:
         self._grow(node, 1, depth)

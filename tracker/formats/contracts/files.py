@@ -7,13 +7,13 @@ from pathlib import Path
 from tracker.model.errors import UserError
 
 TABLE_SUFFIXES = (".csv", ".tsv")
-_SUFFIXES = (".yaml", ".yml", *TABLE_SUFFIXES)
+YAML_SUFFIXES = (".yaml", ".yml")
 # What dbt builds and downloads inside a project.
 _DBT_OUTPUT = ("target", "dbt_packages", "logs")
 
 
 def contract_files(paths: Sequence[Path]) -> list[Path]:
-    """The files that a load would open, each once. Links stay unresolved, so that a swapped one is noticed."""
+    """The files that a load would open, each once. Links stay unresolved, so a swapped one is noticed."""
     seen: set[str] = set()
     files = (file for path in paths for file in (_walk(path, seen) if path.is_dir() else [path]))
     return [file for file in files if _is_new(file, seen)]
@@ -34,7 +34,7 @@ def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
         generated = _DBT_OUTPUT if folder / "dbt_project.yml" in entries else ()
         for entry in entries:
             if not entry.is_dir():
-                if entry.suffix.lower() in _SUFFIXES:
+                if entry.suffix.lower() in YAML_SUFFIXES + TABLE_SUFFIXES:
                     yield entry
             elif entry.name not in generated:
                 yield from _walk(entry, seen)

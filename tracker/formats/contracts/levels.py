@@ -61,7 +61,7 @@ def spelt_out(freshness: Node) -> Node:
     """`freshness: 5m` as `freshness: {threshold: 5m}`."""
     if not isinstance(freshness.value, str):
         return freshness
-    return Node({"threshold": freshness}, freshness.file, freshness.line, freshness.key)
+    return freshness.holding({"threshold": freshness})
 
 
 def read_age(node: Node) -> int:
@@ -94,9 +94,16 @@ def read_availability(node: Node) -> Fraction:
     return share
 
 
+def _read_ratio(node: Node) -> Fraction:
+    # Whoever writes 1.2 here means 120%, so it must not pass as 1.2%.
+    if not 0 < (ratio := _read_share(node)) <= 1 or (node.is_number() and node.number() > 1):
+        raise node.error(f"{node.text()} must lie above 0 and at most at 1, as in 0.9 or 90%")
+    return ratio
+
+
 def _read_share(node: Node) -> Fraction:
     text = node.text()
-    number = Node(text.removesuffix("%"), node.file, node.line, node.key).number()
+    number = node.holding(text.removesuffix("%")).number()
     return _hundredth(number) if number > 1 or text.endswith("%") else number
 
 
@@ -139,7 +146,7 @@ def read_partitions(node: Node, timezone: str) -> Partitions:
         due_at_ms=fields.get("due_at", schedules.read_clock_time),
         due_day=fields.read("due_day", _days, 0),
         shards=fields["shards"].integer(least=1) if "shards" in fields else None,
-        min_volume_ratio=fields.get("min_volume_ratio", read_availability),
+        min_volume_ratio=fields.get("min_volume_ratio", _read_ratio),
         since_ms=schedules.read_moment(fields["since"], timezone) if "since" in fields else None,
         target=fields.get("target", read_target),
         window_ms=window,

@@ -6,7 +6,7 @@ from typing import TypeVar, cast, get_args
 
 from tracker.formats.contracts import levels, schedules
 from tracker.formats.contracts.collection import Collected
-from tracker.formats.contracts.nodes import Fields, Node, UnknownKey, nearest, shortened
+from tracker.formats.contracts.nodes import Fields, Node, UnknownKey, shortened
 from tracker.formats.contracts.probes import read_probe, read_tracers
 from tracker.model.alerts import AlertType, Severity
 from tracker.model.contracts import Consumer, Contract, Learning, Maintenance, is_pattern
@@ -27,6 +27,8 @@ KEYS: dict[str, tuple[str, ...]] = {
     "service_levels.partitions": levels.PARTITION_KEYS,
     "service_levels.partitions.burn": levels.BURN_KEYS,
     "calendar": schedules.CALENDAR_KEYS,
+    "downstream": ("name", "sla"),
+    "maintenance": ("cron", "for", "reason"),
     "learn": ("anomaly", "at_risk"),
 }
 # By parent key: setting the first of a pair on a pipeline displaces the second from the defaults.
@@ -35,41 +37,6 @@ _DISPLACES = {
     "partitions": (("grace", "due_at"), ("grace", "due_day"), ("due_at", "grace")),
 }
 _PLAIN = Contract(name="")
-
-
-def is_native(document: Node) -> bool:
-    """Whether it is meant as a contract file, however its top-level keys are spelt."""
-    if not isinstance(document.value, dict):
-        return _mentions_service_levels(document, 2)
-    return document.child("tracers") is not None or any(
-        _mentions_service_levels(node, 2)
-        or nearest(key, ["service_levels"], 0.85)
-        or (nearest(key, ["pipelines"], 0.8) and _has_pipeline_keys(node))
-        for key, node in document.value.items()
-    )
-
-
-def _children(node: Node) -> list[Node]:
-    if isinstance(node.value, dict):
-        return list(node.value.values())
-    return node.value if isinstance(node.value, list) else []
-
-
-def _mentions_service_levels(node: Node, depth: int) -> bool:
-    return depth > 0 and any(
-        nearest(child.key, ["service_levels"], 0.85) or _mentions_service_levels(child, depth - 1)
-        for child in _children(node)
-    )
-
-
-def _has_pipeline_keys(pipelines: Node) -> bool:
-    """CI systems have a top-level `pipelines` too, with lists of steps under it."""
-    ours = (*KEYS["pipelines.NAME"], *KEYS["service_levels"], "threshold", "max_age_minutes")
-    return any(
-        not isinstance(body.value, dict | list)
-        or any(nearest(child.key, ours, 0.8) for child in _children(body))
-        for body in _children(pipelines)
-    )
 
 
 def read_native(document: Node, into: Collected) -> None:
@@ -82,7 +49,7 @@ def read_native(document: Node, into: Collected) -> None:
 def _with_its_level(error: UnknownKey) -> UserError:
     key = error.node.key
     homes = [level or "the top level" for level, keys in KEYS.items() if key in keys]
-    if not homes:
+    if not homes or key == "name":
         return error
     problem = f"the key {key!r} is at the wrong level; it belongs under {' or '.join(homes)}"
     return UserError(f"{error.node.where}: {problem}. Valid here: {', '.join(error.valid)}")
@@ -90,7 +57,7 @@ def _with_its_level(error: UnknownKey) -> UserError:
 
 def _read_file(top: Fields, into: Collected) -> None:
     defaults = top.found.get("defaults")
-    pipelines = top.read("pipelines", Node.entries, {})
+    pipelines = top.get("pipelines", Node.entries) or {}
     if defaults is not None:
         if "aliases" in defaults.fields(KEYS["pipelines.NAME"]):
             raise defaults.entries()["aliases"].error(
@@ -112,7 +79,7 @@ def _read_file(top: Fields, into: Collected) -> None:
 
 
 def _with_defaults(defaults: Node | None, body: Node) -> Node:
-    return _merged(defaults, Node(body.entries(), body.file, body.line, body.key)) if defaults else body
+    return _merged(defaults, body.holding(body.entries())) if defaults else body
 
 
 def _merged(base: Node, own: Node, parent: str = "") -> Node:
@@ -127,7 +94,7 @@ def _merged(base: Node, own: Node, parent: str = "") -> Node:
             entries.pop(displaced, None)
     for key, node in own.value.items():
         entries[key] = _merged(entries[key], node, key) if key in entries else node
-    return Node(entries, own.file, own.line, own.key)
+    return own.holding(entries)
 
 
 def _read_pipeline(name: str, body: Node) -> Contract:
@@ -136,7 +103,7 @@ def _read_pipeline(name: str, body: Node) -> Contract:
     if "service_levels" in fields:
         promised = fields["service_levels"].fields(KEYS["service_levels"])
     timezone = fields.read("timezone", schedules.read_timezone, "UTC")
-    aliases = fields.read("aliases", Node.names, ())
+    aliases = fields.get("aliases", Node.names) or ()
     if aliases and any(map(is_pattern, (name, *aliases))):
         raise fields["aliases"].error("an alias joins two exact names, so neither can be a pattern")
     partitions = (
@@ -191,7 +158,7 @@ def _read_consumers(node: Node) -> tuple[Consumer, ...]:
 def _read_consumer(node: Node) -> Consumer:
     if isinstance(node.value, str):
         return Consumer(name=node.name())
-    fields = node.fields(("name", "sla"))
+    fields = node.fields(KEYS["downstream"])
     return Consumer(name=fields["name"].name(), sla=fields.get("sla", Node.text))
 
 
@@ -202,7 +169,7 @@ def _read_maintenance(node: Node) -> tuple[Maintenance, ...]:
             duration_ms=schedules.read_span(fields["for"]),
             reason=fields.read("reason", Node.text, ""),
         )
-        for fields in (item.fields(("cron", "for", "reason")) for item in node.items())
+        for fields in (item.fields(KEYS["maintenance"]) for item in node.items())
     )
 
 

@@ -66,6 +66,19 @@ class Node(Struct, gc=False):
             node = node.value.get(key) if node and isinstance(node.value, dict) else None
         return node
 
+    def text_at(self, *keys: str) -> str | None:
+        """The text at that path, or None if anything else is there. For other tools' files."""
+        node = self.child(*keys)
+        return node.value.strip() or None if node and isinstance(node.value, str) else None
+
+    def items_at(self, *keys: str) -> "list[Node]":
+        node = self.child(*keys)
+        return node.items() if node else []
+
+    def holding(self, value: "str | dict[str, Node]") -> "Node":
+        """Another value at this place."""
+        return Node(value, self.file, self.line, self.key)
+
     def items(self) -> "list[Node]":
         """A list; a single value stands for a list of one."""
         if isinstance(self.value, list):
@@ -132,8 +145,10 @@ class Node(Struct, gc=False):
     def _expected(self, wanted: str) -> UserError:
         if isinstance(self.value, str) and self.value.strip():
             found = repr(shortened(self.value))
+        elif isinstance(self.value, dict | list):
+            found = "a list" if isinstance(self.value, list) else "keys and values"
         else:
-            found = {dict: "keys and values", list: "a list"}.get(type(self.value), "nothing")
+            found = "nothing"
         return self.error(f"expected {wanted}, found {found}")
 
 

@@ -23,7 +23,7 @@ from tracker.model.times import (
 CALENDAR_KEYS = ("days", "holidays")
 PERIODS = {"hour": HOUR, "hourly": HOUR, "day": DAY, "daily": DAY, "week": WEEK, "weekly": WEEK}
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_WEEKDAY_SPELLINGS = (*(day[:3] for day in WEEKDAYS), *WEEKDAYS)
+WEEKDAY_SPELLINGS = (*(day[:3] for day in WEEKDAYS), *WEEKDAYS)
 
 
 def read_cron(node: Node) -> str:
@@ -130,7 +130,7 @@ def read_calendar(node: Node) -> Calendar:
 
 
 def _read_days(node: Node) -> frozenset[int]:
-    days = frozenset(_WEEKDAY_SPELLINGS.index(item.choice(_WEEKDAY_SPELLINGS)) % 7 for item in node.items())
+    days = frozenset(WEEKDAY_SPELLINGS.index(item.choice(WEEKDAY_SPELLINGS)) % 7 for item in node.items())
     if not days:
         raise node.error("a calendar needs at least one day")
     return days
