@@ -35,7 +35,7 @@ def test_the_on_call_folder_gives_its_limits_and_its_run_log_is_passed_over():
         "Our SLAs\r\n\r\nPipeline;Max Age (minutes)\r\ncafé;5,0\r\n;\r\nb;1.440\r\n",
         'MAX_AGE_MINUTES,PIPELINE\n5.0, café\n# for now\n"1,440",b\n',
         "pipeline\tmaxAgeMinutes\ncafé\t5 min\nb\t1440\n".encode("utf-16"),
-        "pipeline,max_age_minutes\ncafé,5\nb,1440".encode("cp1252"),
+        "pipeline,max_age_minutes\ncafé,5\nb,1440\nTotal,1445".encode("cp1252"),
     ],
 )
 @pytest.mark.parametrize("name", ["slas.csv", "slas.txt"])
@@ -59,6 +59,7 @@ def test_a_table_may_name_owners_and_other_columns_are_noted(tmp_path):
         ("b,-5", "max_age_minutes: expected at least 0"),
         ("b,1,440", "more cells than columns"),
         (",5", "pipeline: expected a single value"),
+        ("b\0,5", "pipeline: the name .* holds an invisible character"),
         ("a,6", "'a' already has a contract"),
     ],
 )
@@ -82,6 +83,8 @@ def test_files_that_are_no_contracts_are_passed_over_in_a_folder(tmp_path):
         ".hidden.yaml": ORDERS,
     }
     assert minutes(write(tmp_path, {"deep/er/orders.YML": ORDERS, **others})) == {"orders": 60}
+    doubtful = [note.partition(":")[0] for note in load_contracts([tmp_path]).notes]
+    assert doubtful == [f"{tmp_path}/bitbucket-pipelines.yml", f"{tmp_path}/chart.yaml"]
 
 
 @pytest.mark.parametrize(

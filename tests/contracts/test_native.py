@@ -135,6 +135,16 @@ def test_a_bare_name_takes_the_defaults_and_keeps_its_own_line():
     assert (contract.owner, contract.source) == ("me", "<text>:3")
 
 
+def test_a_blank_description_is_no_description():
+    assert pipeline("{description: }").description is None
+
+
+def test_a_probe_that_cannot_run_is_noted_and_its_pipeline_is_still_watched():
+    contracts = parse_contracts("pipelines: {a: {probe: {tracer: {name: gone, http: {url: '${URL}'}}}}}")
+    assert list(contracts.named) == ["a"]
+    assert "no tracer is named 'gone'" in contracts.notes[0]
+
+
 def test_anchors_merge_keys_and_several_documents_work_and_equal_promises_are_one_object():
     contracts = parse_contracts(
         "pipelines:\n  a: &a {owner: x, service_levels: {freshness: 1h}}\n  b: {<<: *a, owner: y}\n"
@@ -181,7 +191,6 @@ def test_a_threshold_at_the_wrong_level_fails_the_load_and_says_where_it_belongs
         ("{maintenance: [{cron: 0 2 * * *}]}", "'for' is required"),
         ("{owner: a, owner: b}", "already set on line 2"),
         ("{aliases: ['old_*']}", "neither can be a pattern"),
-        ("{probe: {tracer: {name: gone, http: {url: 'http://127.0.0.1/'}}}}", "no tracer is named 'gone'"),
         (partitions("grace: 1h"), "'every' is required"),
         (partitions("every: hour, target: 1"), "below 100%"),
         (partitions("every: hour, target: 100"), "below 100%"),
@@ -225,7 +234,8 @@ def test_a_bad_value_is_refused_with_its_place_and_reason(body, message):
         ("defaults: {aliases: [b]}\npipelines: {a: {}}", "cannot be a default"),
         ("defaults: {owner: me}", "their own file"),
         ("pipelines:\n  *_raw: {}", "put quotes around"),
-        ("pipelines:\n\ta: {}", "<text>:2: not valid YAML"),
+        ("pipelines:\n\ta: {}", "indent with spaces, not tabs"),
+        ("pipelines:\n  a:\n    owner:\u00a0me\n    runbook: x", "no-break space"),
         ("pipelines: &a {b: *a}", "no earlier anchor"),
         (f"pipelines: {{{'n' * 513}: {{}}}}", "limit of 512"),
         ("[" * 100_000, "limit of 64 levels"),

@@ -4,6 +4,7 @@ Built from the parser's events, because PyYAML's own composer recurses without a
 and holds two marks for every value.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,10 +16,16 @@ from tracker.model.limits import MAX_NESTING, MAX_YAML_NODES
 
 _NULLS = frozenset(("~", "null", "Null", "NULL"))
 _TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
+_TRAPS = {
+    rb"^ *\t": "indent with spaces, not tabs",
+    rb"\xc2\xa0": "replace the no-break space with an ordinary one",
+    rb"(^|:) *\*": "put quotes around text that starts with *",
+    rb"^```": "remove the Markdown fence",
+}
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-def read_documents(source: str | bytes, file: str) -> list[Node]:
+def read_documents(source: bytes, file: str) -> list[Node]:
     """The file's documents, without the empty ones."""
     try:
         return [document for document in _Composer(source, file).documents() if document.value]
@@ -27,8 +34,11 @@ def read_documents(source: str | bytes, file: str) -> list[Node]:
         # Newer builds of libyaml read ahead, and meet a far higher limit of their own first.
         if "nesting depth" in (error.problem or ""):
             raise UserError(f"{file}:{line}: {_TOO_DEEP}") from None
-        hint = ' (put quotes around a value that starts with "*")' if "alias" in (error.context or "") else ""
         context = f" {error.context}" if error.context else ""
+        nearby = b"\n".join(source.split(b"\n", line)[max(line - 2, 0) : line])
+        hint = "".join(
+            f"; {advice}" for trap, advice in _TRAPS.items() if re.search(trap, nearby, re.MULTILINE)
+        )
         raise UserError(f"{file}:{line}: not valid YAML: {error.problem}{context}{hint}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         reason = getattr(error, "reason", error)
@@ -36,7 +46,7 @@ def read_documents(source: str | bytes, file: str) -> list[Node]:
 
 
 class _Composer:
-    def __init__(self, source: str | bytes, file: str) -> None:
+    def __init__(self, source: bytes, file: str) -> None:
         self.next_event: Any = _Parser(source).get_event
         self.file = file
         # An alias counts as the nodes and the levels that it stands for.

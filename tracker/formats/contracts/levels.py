@@ -53,7 +53,7 @@ def read_freshness(node: Node) -> Freshness:
         measure=fields["measure"].choice(("data", "schedule", "completion"))
         if "measure" in fields
         else "data",
-        description=fields.get("description", Node.text),
+        description=fields.get("description", Node.prose),
     )
 
 
@@ -152,7 +152,7 @@ def read_partitions(node: Node, timezone: str) -> Partitions:
         window_ms=window,
         report_delay_ms=fields.read("report_delay", _span_or_zero, MINUTE),
         burn=_read_burn(fields),
-        description=fields.get("description", Node.text),
+        description=fields.get("description", Node.prose),
     )
 
 

@@ -38,7 +38,11 @@ def _finished(into: Collected, origin: str) -> ContractSet:
     if any(contract.probe for contract in contracts.contracts):
         from tracker.formats.contracts.probes import check_probes
 
-        check_probes(contracts)
+        # The tracker runs no probes, so it can watch every pipeline while one probe is still being set up.
+        try:
+            check_probes(contracts)
+        except UserError as error:
+            contracts.notes.append(f"{error}; `freshness probe` will not start")
     return contracts
 
 
@@ -86,3 +90,5 @@ def _read_yaml(contents: bytes, file: str, into: Collected, *, named: bool) -> N
         kind = recognition.kind_of(document)
         if named or kind != "unknown":
             readers.get(kind, native.read_native)(document, into)
+        elif pipelines := document.child("pipelines"):
+            into.note(pipelines, "passed over, as nothing under this key reads like a contract")

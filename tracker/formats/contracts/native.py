@@ -113,8 +113,8 @@ def _read_pipeline(name: str, body: Node) -> Contract:
         name=name,
         owner=_shared(fields.get("owner", Node.text)),
         labels=fields.read("labels", _read_labels, _PLAIN.labels),
-        runbook=fields.get("runbook", Node.text),
-        description=fields.get("description", Node.text),
+        runbook=fields.get("runbook", Node.prose),
+        description=fields.get("description", Node.prose),
         aliases=aliases,
         severity=fields.read("severity", _read_severity, _PLAIN.severity),
         timezone=timezone,
@@ -159,7 +159,7 @@ def _read_consumer(node: Node) -> Consumer:
     if isinstance(node.value, str):
         return Consumer(name=node.name())
     fields = node.fields(KEYS["downstream"])
-    return Consumer(name=fields["name"].name(), sla=fields.get("sla", Node.text))
+    return Consumer(name=fields["name"].name(), sla=fields.get("sla", Node.prose))
 
 
 def _read_maintenance(node: Node) -> tuple[Maintenance, ...]:
@@ -167,7 +167,7 @@ def _read_maintenance(node: Node) -> tuple[Maintenance, ...]:
         Maintenance(
             cron=schedules.read_cron(fields["cron"]),
             duration_ms=schedules.read_span(fields["for"]),
-            reason=fields.read("reason", Node.text, ""),
+            reason=fields.read("reason", Node.prose, None) or "",
         )
         for fields in (item.fields(KEYS["maintenance"]) for item in node.items())
     )

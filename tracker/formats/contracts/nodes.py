@@ -21,6 +21,7 @@ T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
 _NUMBER = re.compile(r"[+-]?(\d{1,18}(\.\d{0,18})?|\.\d{1,18})([eE][+-]?\d{1,2})?", re.ASCII)
+_INVISIBLE = re.compile(r"[\x00-\x1f\x7f\u200b\ufeff]")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _parse_duration = lru_cache(4096)(parse_duration)
 
@@ -90,10 +91,18 @@ class Node(Struct, gc=False):
             return text
         raise self._expected("a single value")
 
+    def prose(self) -> str | None:
+        """Text for people, which may be left blank."""
+        return self.text() if self.value else None
+
     def name(self) -> str:
         text = self.text()
         if len(text) > MAX_NAME_LENGTH:
             raise self.error(f"the name is longer than the limit of {MAX_NAME_LENGTH} characters")
+        if _INVISIBLE.search(text):
+            raise self.error(
+                f"the name {shortened(text)!r} holds an invisible character, so nothing would match it"
+            )
         return text
 
     def names(self) -> tuple[str, ...]:

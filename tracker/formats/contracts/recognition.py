@@ -59,7 +59,8 @@ def _is_ours(top: Node) -> bool:
     """CI systems have a `pipelines` key too, and Hydra has `defaults`, with other things under them."""
     if resembles(top.key, ("pipelines",)):
         return any(
-            not isinstance(body.value, dict | list) or _has_pipeline_keys(body) for body in _children(top)
+            not body.value or isinstance(body.value, str) or _has_pipeline_keys(body)
+            for body in _children(top)
         ) and (isinstance(top.value, dict) or top.key == "pipelines")
     if resembles(top.key, ("defaults",)):
         return _has_pipeline_keys(top)

@@ -21,6 +21,7 @@ _SPELLINGS = {
 # Columns of event logs and of the status report, which may lie beside the contracts.
 _OTHER_TABLES = re.compile(r"run_id|partition_.*|(completed|landed|observed)_(ms|at)|data_age_minutes")
 _LIMIT_WORDS = re.compile(r"(^|_)(age|sla|slo|threshold|freshness|minutes)(_|$)")
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _AGE_HEADER = re.compile(rb"max.?age.?min", re.IGNORECASE)
 
 
@@ -45,6 +46,7 @@ def read_contract_table(source: Source, into: Collected) -> None:
     if ignored := [header for header in table.headers if header and header not in _COLUMNS]:
         into.notes.append(f"{source.name}: columns that are not read: {', '.join(ignored)}")
     promises: dict[str, Freshness] = {}
+    total_ms = 0
     for line, cells in table.rows:
         if cells[0].startswith("#"):
             continue
@@ -57,6 +59,11 @@ def read_contract_table(source: Source, into: Collected) -> None:
         name = Node(row["pipeline"], source.name, line, "pipeline").name()
         if age.text() not in promises:
             promises[age.text()] = Freshness(threshold_ms=_minutes(age, table), whole_minutes=True)
+        threshold_ms = promises[age.text()].threshold_ms or 0
+        # A spreadsheet's total would become a pipeline that never reports, and so pages.
+        if _TOTAL.fullmatch(name) and threshold_ms == total_ms:
+            continue
+        total_ms += threshold_ms
         contract = Contract(
             name=name,
             owner=row.get("owner") or None,
