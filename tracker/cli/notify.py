@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tracker.cli.logs import log_options
-from tracker.cli.options import api_options, kafka_options, option, require_one
+from tracker.cli.options import api_options, host_and_port, kafka_options, option, require_one
 from tracker.notify.routes import Routing
 from tracker.notify.routes_file import load_routing
 from tracker.notify.sources import source_of
@@ -30,7 +30,12 @@ from tracker.web.client import TrackerApi
     help="Keeps the queues and the open alerts.",
 )
 @option("--group", help="The consumer group. Default: APP_ID.notify.")
-@option("--metrics-listen", metavar="HOST:PORT", help="Serve the notifier's own /metrics and /healthz.")
+@option(
+    "--metrics-listen",
+    type=host_and_port,
+    metavar="HOST:PORT",
+    help="Serve the notifier's own /metrics and /healthz.",
+)
 @option("--check", is_flag=True, help="Validate the receivers and routes, and exit.")
 @api_options
 @kafka_options
@@ -39,7 +44,7 @@ def notify(
     routes: Path | None,
     state_dir: Path,
     group: str | None,
-    metrics_listen: str | None,
+    metrics_listen: tuple[str, int] | None,
     check: bool,
     api: TrackerApi | None,
     cluster: Cluster | None,

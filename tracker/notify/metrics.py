@@ -44,7 +44,7 @@ class Metrics(Collector):
 
 
 @asynccontextmanager
-async def serving(metrics: Metrics, listen: str) -> AsyncIterator[None]:
+async def serving(metrics: Metrics, host: str, port: int) -> AsyncIterator[None]:
     registry = CollectorRegistry()
     registry.register(metrics)
 
@@ -59,11 +59,10 @@ async def serving(metrics: Metrics, listen: str) -> AsyncIterator[None]:
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     try:
-        host, _, port = listen.rpartition(":")
         try:
-            await web.TCPSite(runner, host.strip("[]") or "127.0.0.1", int(port)).start()
-        except (OSError, ValueError, OverflowError) as error:
-            raise UserError(f"cannot serve metrics on {listen} (HOST:PORT): {error}") from None
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise UserError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
         yield
     finally:
         await runner.cleanup()

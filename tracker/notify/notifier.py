@@ -30,7 +30,11 @@ def receivers_of(routing: Routing, app_id: str) -> dict[str, Receiver]:
 
 
 async def run_notifier(
-    source: Source, routing: Routing, receivers: dict[str, Receiver], folder: Path, listen: str | None
+    source: Source,
+    routing: Routing,
+    receivers: dict[str, Receiver],
+    folder: Path,
+    listen: tuple[str, int] | None,
 ) -> None:
     """Deliver until SIGTERM or SIGINT."""
     async with AsyncExitStack() as stack:
@@ -41,7 +45,7 @@ async def run_notifier(
         couriers = [Courier(name, receiver, ledger) for name, receiver in receivers.items()]
         metrics = Metrics(ledger, couriers)
         if listen:
-            await stack.enter_async_context(serving(metrics, listen))
+            await stack.enter_async_context(serving(metrics, *listen))
         stop = asyncio.Event()
         for each in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(each, stop.set)
