@@ -67,14 +67,15 @@ class Kafka:
     def producer(self, linger_ms):
         """Keys are hashed as the Java client hashes them."""
         tuning = {"linger.ms": linger_ms, "partitioner": "murmur2_random", "enable.idempotence": True}
-        return Producer(self._settings | tuning)
+        return Producer(self._settings | tuning | {"sticky.partitioning.linger.ms": 5})
 
     def publish(self, topic, records):
         """Send (timestamp, key, value) triples as a bulk producer does, in batches of up to 1 MB."""
         producer = self.producer(linger_ms=50)
         for count, (timestamp, key, value) in enumerate(records, 1):
             producer.produce(topic, value, key, timestamp=timestamp)
-            if count % 50_000 == 0:
+            # The first flush waits for metadata: unkeyed records queued before it would share one partition.
+            if count % 50_000 == 1:
                 producer.flush()
         producer.flush()
 
