@@ -16,6 +16,7 @@ from tracker.formats.tables import column_name, stream_table
 from tracker.model.errors import UserError
 
 BATCH_ROWS = 4096
+_KEYS_FROM_RECORDS = 500
 _WHEN = ("completed_ms", "completed_at", "landed_ms", "landed_at", "observed_ms", "observed_at")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -137,10 +138,11 @@ class FileReader:
         if wrapper := self._wrapper(members):
             records = _unwrap(chain([first], records), wrapper)
             first = next(records)
-            members = _first_object(first[1])
-        chosen = self._choose(list(members))
-        is_lineage = "eventTime" in members and "pipeline" not in chosen
-        is_respelled = self._renamed or any(field != key for field, key in chosen.items())
+        # Not the first record's keys alone: a failed run often has no count and no watermark.
+        keys = {key for value in first[1][:_KEYS_FROM_RECORDS] for key in _members(value)}
+        chosen = self._choose(sorted(keys))
+        is_lineage = "eventTime" in keys and "pipeline" not in chosen
+        is_respelled = self._renamed or any(key not in FIELDS and column_name(key) in FIELDS for key in keys)
         for places, values in chain([first], records):
             if is_respelled and not is_lineage:
                 yield self.respell(places, values)

@@ -21,6 +21,7 @@ _CLOCK = re.compile(
 )
 _YEAR_LAST = re.compile(r"(?<![\d:])(\d\d?)[./-] ?(\d\d?)[./-] ?\d{4}(?!\d)")
 _COMPACT = re.compile(r"(20\d\d)([01]\d)([0-3]\d)(\d\d)?(\d\d)?(\d\d)?")
+_BASIC_ISO = re.compile(r"\d{8}T\d{2,6}(Z|[+-]\d{4})?")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
@@ -50,6 +51,8 @@ def to_iso(cell: str, order: DateOrder | None, *, is_partition: bool = False) ->
             raise ValueError
         if _NUMBER.fullmatch(text):
             return _from_number(text, is_partition).isoformat()
+        if _BASIC_ISO.fullmatch(cell):
+            return cell
         return _from_words(text, order)
     except AmbiguousDate:
         raise

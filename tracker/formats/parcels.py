@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from tracker.formats.files import Checked, ReadOptions, read_checked
-from tracker.formats.openlineage import lineage_key
+from tracker.formats.openlineage import in_time_order, lineage_key
 from tracker.model.contracts import ContractSet
 from tracker.model.events import Landing
 
@@ -40,7 +40,8 @@ def _staged(stage: IO[bytes]) -> Iterator[Parcel]:
 
 def _sort(checked: Checked) -> list[Parcel]:
     if checked.is_lineage:
-        parcels = [Parcel("lineage", list(map(lineage_key, checked.values)), checked.values)]
+        values = in_time_order(checked.values)
+        parcels = [Parcel("lineage", list(map(lineage_key, values)), values)]
     else:
         parcels = runs, landings = [Parcel("runs", [], []), Parcel("landings", [], [])]
         for event, value in zip(checked.events, checked.values, strict=True):

@@ -15,6 +15,7 @@ from tracker.formats.parcels import Parcel
 from tracker.model.events import Landing, Observation, Run
 from tracker.model.limits import MAX_LINEAGE_EVENT_BYTES, MAX_PIPELINES
 from tracker.stream.cluster import Cluster, Topics
+from tracker.stream.topics import ensure_topics
 
 # Below the 1 MB that brokers accept by default, even for records that do not compress.
 _BATCH_BYTES = 512 * 1024
@@ -86,8 +87,6 @@ class Publisher:
 
 async def publish_parcels(cluster: Cluster, topics: Topics, parcels: Iterable[Parcel]) -> int:
     """Creates the topics if they are missing, and gives the number of records published."""
-    from tracker.stream.topics import ensure_topics
-
     count = 0
     async with cluster.explaining_errors():
         await ensure_topics(cluster, topics)

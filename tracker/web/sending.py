@@ -23,9 +23,8 @@ def post_parcels(api: TrackerApi, parcels: Iterable[Parcel], *, skip_invalid: bo
             try:
                 refusals = _post_patiently(api, path, b"[" + b",".join(values) + b"]")
             except NotDelivered as error:
-                raise UserError(
-                    f"cannot send to {api.url}: {error}. {accepted} events were sent; sending them again is safe"
-                ) from None
+                progress = f" ({accepted} events were sent; sending them again is safe)" if accepted else ""
+                raise UserError(f"cannot send to {api.url}: {error}{progress}") from None
             if refusals and not refused:
                 position, reason = refusals[0]
                 first_refusal = f"{reason}, in {values[position][:200].decode(errors='replace')!r}"

@@ -48,9 +48,7 @@ class LineageReader:
         timed, refused = [], []
         for position, value in enumerate(values):
             try:
-                event = parse(value)
-                at_ms = _utc_time(event.event_time, "eventTime")
-                timed.append(_Timed(at_ms, _ORDER_AT_ONE_INSTANT.get(event.kind, 1), position, event))
+                timed.append(_timed(value, position))
             except UNREADABLE as error:
                 refused.append((position, f"not an OpenLineage event: {reason_for(error)}"))
         events: list[Event] = []
@@ -194,6 +192,17 @@ class LineageReader:
         with suppress(ValueError):
             return self._time(text, name) if text else None
         return None
+
+
+def in_time_order(values: Sequence[bytes]) -> list[bytes]:
+    """Valid events, put in the order that `decode` would read them in as one batch."""
+    return sorted(values, key=lambda value: _timed(value, 0)[:2])
+
+
+def _timed(value: bytes, position: int) -> _Timed:
+    event = parse(value)
+    at_ms = _utc_time(event.event_time, "eventTime")
+    return _Timed(at_ms, _ORDER_AT_ONE_INSTANT.get(event.kind, 1), position, event)
 
 
 def _merge_run_facets(facts: Facts, facets: RunFacets) -> None:
