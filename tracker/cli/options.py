@@ -54,6 +54,22 @@ def contracts_option(*, required: bool = True) -> Decorator:
     return option("--contracts", "contract_paths", type=kind, multiple=True, required=required, help=about)
 
 
+def host_and_port(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 65536):
+        raise ValueError(f"{text!r} is not HOST:PORT")
+    return host.strip("[]"), int(port)
+
+
+def listen_option(default: str = "127.0.0.1:6066") -> Decorator:
+    return option("--listen", type=host_and_port, default=default, metavar="HOST:PORT")
+
+
+def shards_option() -> Decorator:
+    about = "Partitions of new topics. The changelog's are the most workers that can share the pipelines."
+    return option("--shards", type=click.IntRange(1, 256), default=4, help=about)
+
+
 def format_option(*formats: str) -> Decorator:
     choices = formats or ("table", "json", "csv")
     return option("--format", "output_format", type=click.Choice(choices), default=choices[0])

@@ -29,6 +29,7 @@ class Handover(Struct, tag="handover", tag_field="command"):
     runs: list[Run] = []
     landings: list[Landing] = []
     observations: list[Observation] = []
+    last: bool = False
 
 
 Command = Snooze | CancelSnooze | Retire | Handover

@@ -3,3 +3,7 @@
 
 class UserError(Exception):
     """Bad usage or bad input. Commands print the message and exit 2."""
+
+
+class RefusedError(Exception):
+    """An event is past a limit, and has changed nothing."""

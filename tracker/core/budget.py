@@ -1,0 +1,78 @@
+"""The error budget of a pipeline's partitions, and the alerts on how fast it burns."""
+
+from fractions import Fraction
+
+from tracker.core.burn import bad_among
+from tracker.core.episodes import Episodes, Problem
+from tracker.core.ledger import window_totals
+from tracker.core.pipeline import Pipeline
+from tracker.core.state import BAD, Verdict
+from tracker.core.terms import Terms
+from tracker.model.times import MINUTE, format_duration, format_time
+
+
+def allowance(terms: Terms, target: Fraction, until_ms: int) -> Fraction:
+    """How many partitions of the full window that ends here may be bad."""
+    assert terms.schedule is not None
+    return (1 - target) * terms.schedule.count_due(until_ms - terms.window_ms, until_ms)
+
+
+def spent(pipeline: Pipeline) -> int:
+    return sum(count for code, count in window_totals(pipeline.state.verdicts).items() if code & BAD)
+
+
+def after_verdict(pipeline: Pipeline, alerts: Episodes, verdict: Verdict, evidence_ms: int) -> None:
+    pipeline.progress.burning_for += 1
+    _check_burn(pipeline, alerts, verdict, verdict.deadline_ms, evidence_ms)
+    if verdict.code & BAD:
+        check_budget(pipeline, alerts, verdict.deadline_ms, evidence_ms)
+
+
+def after_revision(pipeline: Pipeline, alerts: Episodes, verdict: Verdict, evidence_ms: int) -> None:
+    _check_burn(pipeline, alerts, verdict, evidence_ms, evidence_ms)
+    check_budget(pipeline, alerts, evidence_ms, evidence_ms)
+
+
+def check_budget(pipeline: Pipeline, alerts: Episodes, at_ms: int, evidence_ms: int) -> None:
+    terms, is_open = pipeline.terms, "budget_exhausted" in pipeline.state.episodes
+    bad = spent(pipeline)
+    if terms.target is None or not (bad or is_open):
+        return
+    allowed = allowance(terms, terms.target, at_ms // MINUTE * MINUTE)
+    if bad <= allowed:
+        summary = f"{pipeline.name} is within its error budget again."
+        alerts.resolve(pipeline, "budget_exhausted", at_ms, summary, spent=bad)
+    elif not is_open:
+        summary = (
+            f"{pipeline.name} has spent its error budget: {bad} bad in {format_duration(terms.window_ms)},"
+            f" where a target of {float(terms.target * 100):g}% allows {float(allowed):g} partitions."
+        )
+        details = {"target": float(terms.target), "allowed": float(allowed), "spent": bad}
+        alerts.open(pipeline, Problem("budget_exhausted", at_ms, summary, details, evidence_ms=evidence_ms))
+
+
+def _check_burn(pipeline: Pipeline, alerts: Episodes, verdict: Verdict, at_ms: int, evidence_ms: int) -> None:
+    rule, progress = pipeline.terms.burn, pipeline.progress
+    if rule is None or pipeline.terms.pages_per_incident:
+        return
+    recent, episode = pipeline.recent(rule.depth), pipeline.state.episodes.get("burn_rate")
+    if episode is not None:
+        disproved = verdict.revisions and not verdict.code & BAD and not rule.tripped(recent)
+        if disproved or rule.is_over(recent, progress.burning_for):
+            alerts.resolve(pipeline, "burn_rate", at_ms, f"{pipeline.name} has stopped burning its budget.")
+    elif window := rule.tripped(recent):
+        progress.burning_for = 0
+        bad, rate = bad_among(recent, window), rule.rate(recent, window)
+        partition = format_time(verdict.at_ms, pipeline.terms.workdays.zone)
+        summary = (
+            f"{pipeline.name} is burning its error budget {rate:.1f} times too fast:"
+            f" {bad} of its last {window} partitions are bad, as of {partition}."
+        )
+        details = {
+            "window": window,
+            "bad": bad,
+            "burn_rate": round(rate, 2),
+            "partition": partition,
+            "partition_start_ms": verdict.at_ms,
+        }
+        alerts.open(pipeline, Problem("burn_rate", at_ms, summary, details, evidence_ms=evidence_ms))

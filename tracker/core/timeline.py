@@ -1,0 +1,188 @@
+"""A pipeline's rows of one kind, in time order: the newest in memory, the rest in packed blocks.
+
+The tail is a list inside the pipeline's stored state. Rows older than the tail's first are in blocks, each
+stored under the time at which its range begins. Blocks are split only by `flush`, so between two
+checkpoints the archive's keys describe every range. Rows with equal times always share a block.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from functools import cache
+from operator import attrgetter
+from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
+
+from tracker.core.state import Row
+from tracker.model.times import NEVER
+
+TAIL_ROWS = 16
+BLOCK_ROWS = 256
+
+AnyRow = TypeVar("AnyRow", bound=Row)
+# Changed keys; None deletes.
+Records = dict[bytes, bytes | None]
+
+encode = msgspec.msgpack.Encoder().encode
+_time = attrgetter("at_ms")
+
+
+class Archive(Protocol):
+    """Read access to the records of earlier checkpoints."""
+
+    def scan(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """The records with start <= key < end, in key order."""
+
+    def last(self, start: bytes, end: bytes) -> tuple[bytes, bytes] | None:
+        """The last of those."""
+
+
+class EmptyArchive:
+    """For an engine that is never checkpointed."""
+
+    def scan(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
+        return iter(())
+
+    def last(self, start: bytes, end: bytes) -> tuple[bytes, bytes] | None:
+        return None
+
+
+@cache
+def _block_decoder(row_type: type[Row]) -> Callable[[bytes], list[Any]]:
+    return msgspec.msgpack.Decoder(list[row_type]).decode  # type: ignore[valid-type]
+
+
+class Timeline(Generic[AnyRow]):
+    __slots__ = ("_archive", "_blocks", "_changed", "_packed", "_prefix", "_row_type", "tail")
+
+    def __init__(self, tail: list[AnyRow], row_type: type[AnyRow], prefix: bytes, archive: Archive) -> None:
+        self.tail = tail
+        self._row_type = row_type
+        self._prefix = prefix
+        self._archive = archive
+        # Blocks opened for a change since the last flush, and those of them that did change.
+        self._blocks: dict[bytes, list[AnyRow]] = {}
+        self._changed: tuple[bytes, ...] = ()
+        self._packed = 0
+
+    def at(self, ms: int) -> list[AnyRow]:
+        rows = self.tail
+        if not rows or ms > rows[-1].at_ms:
+            return []
+        if ms < rows[0].at_ms:
+            key, value = self._locate(ms)
+            rows = self._read(key, value)
+        elif len(rows) > 1 and rows[-2].at_ms < ms:
+            return rows[-1:] if rows[-1].at_ms == ms else []
+        first = bisect_left(rows, ms, key=_time)
+        return rows[first : bisect_right(rows, ms, first, key=_time)]
+
+    def put(
+        self, row: AnyRow, identity: Callable[[AnyRow], Any], replaces: Callable[[AnyRow, AnyRow], bool]
+    ) -> tuple[bool, AnyRow | None]:
+        """Insert a row, or let it replace its twin. Says whether anything changed, and gives the twin.
+
+        `identity` is also the sort key, and begins with `at_ms`.
+        """
+        rows, key = self.tail, None
+        if rows and row.at_ms < rows[0].at_ms:
+            key, value = self._locate(row.at_ms)
+            rows = self._blocks[key] = self._read(key, value)
+        wanted = identity(row)
+        position = bisect_left(rows, wanted, key=identity)
+        twin = rows[position] if position < len(rows) and identity(rows[position]) == wanted else None
+        if twin is None:
+            rows.insert(position, row)
+        elif replaces(row, twin):
+            rows[position] = row
+        else:
+            return False, twin
+        if key is not None and key not in self._changed:
+            self._changed += (key,)
+        return True, twin
+
+    def since(self, ms: int = 0) -> Iterator[AnyRow]:
+        """The rows at or after this time, oldest first."""
+        if self.tail and ms < self.tail[0].at_ms:
+            for _, rows in self._blocks_from(self._locate(ms)[0]):
+                yield from rows[bisect_left(rows, ms, key=_time) :]
+        tail = self.tail
+        for position in range(bisect_left(tail, ms, key=_time), len(tail)):
+            yield tail[position]
+
+    def before(self, ms: int = NEVER) -> Iterator[AnyRow]:
+        """The rows before this time, newest first."""
+        tail = self.tail
+        for position in range(bisect_left(tail, ms, key=_time) - 1, -1, -1):
+            yield tail[position]
+        end = self._key(ms)
+        while tail and end > self._key(0):
+            end, value = self._last_before(end)
+            rows = self._read(end, value)
+            yield from reversed(rows[: bisect_left(rows, ms, key=_time)])
+
+    def drop_before(self, ms: int) -> list[AnyRow]:
+        dropped: list[AnyRow] = []
+        for key, rows in self._blocks_from(self._key(0)):
+            cut = bisect_left(rows, ms, key=_time)
+            if cut:
+                dropped += rows[:cut]
+                self._blocks[key] = rows[cut:]
+                self._changed += (key,)
+            if cut < len(rows):
+                break
+        cut = bisect_left(self.tail, ms, key=_time)
+        dropped += self.tail[:cut]
+        del self.tail[:cut]
+        return dropped
+
+    def flush(self, records: Records) -> None:
+        """Add the changed blocks to `records`. Reads stay right meanwhile; changes must wait for `stored`."""
+        for key in self._changed:
+            self._pack(key, self._blocks[key], records)
+        tail = self.tail
+        if len(tail) > TAIL_ROWS:
+            # The newest rows stay, since they mark where the blocks end.
+            self._packed = bisect_left(tail, tail[-2].at_ms, key=_time)
+            if self._packed:
+                self._pack(self._key(tail[0].at_ms), tail[: self._packed], records)
+
+    def stored(self) -> None:
+        """The flushed records are in the archive now."""
+        if self._packed:
+            del self.tail[: self._packed]
+            self._packed = 0
+        if self._blocks:
+            self._blocks, self._changed = {}, ()
+
+    def _pack(self, key: bytes, rows: list[AnyRow], records: Records) -> None:
+        end = len(rows)
+        while end > BLOCK_ROWS:
+            cut = bisect_left(rows, rows[end - BLOCK_ROWS // 2].at_ms, key=_time)
+            if cut == 0:
+                break
+            records[self._key(rows[cut].at_ms)] = encode(rows[cut:end])
+            end = cut
+        records[key] = encode(rows[:end]) if end else None
+
+    def _key(self, ms: int) -> bytes:
+        return self._prefix + max(ms, 0).to_bytes(8)
+
+    def _locate(self, ms: int) -> tuple[bytes, bytes | None]:
+        return self._last_before(self._key(ms + 1))
+
+    def _last_before(self, end: bytes) -> tuple[bytes, bytes | None]:
+        # Before the first stored block lies one that begins at 0, and is empty until a row is put there.
+        return self._archive.last(self._prefix, end) or (self._key(0), None)
+
+    def _blocks_from(self, start: bytes) -> Iterator[tuple[bytes, list[AnyRow]]]:
+        if start in self._blocks:
+            yield start, self._blocks[start]
+            start += b"\0"
+        for key, value in self._archive.scan(start, self._key(NEVER)):
+            yield key, self._read(key, value)
+
+    def _read(self, key: bytes, value: bytes | None) -> list[AnyRow]:
+        if key in self._blocks:
+            return self._blocks[key]
+        return _block_decoder(self._row_type)(value) if value else []
