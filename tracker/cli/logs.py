@@ -24,6 +24,15 @@ class JsonFormatter(logging.Formatter):
         return orjson.dumps(entry).decode()
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    if record.name.startswith("tracker"):
+        return True
+    # The producer warns of each retry, and a transaction that follows closely on another is often retried.
+    return record.levelno >= (
+        logging.ERROR if record.name.startswith("aiokafka.producer") else logging.WARNING
+    )
+
+
 def log_options(handler: Handler) -> Handler:
     @option("--log-format", type=click.Choice(["text", "json"]), default="text")
     @option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
@@ -33,6 +42,7 @@ def log_options(handler: Handler) -> Handler:
         text = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
         stream.setFormatter(JsonFormatter() if log_format == "json" else text)
         # Libraries stay at warnings whatever the level: their debug output includes credentials and URLs.
+        stream.addFilter(_is_worth_logging)
         logging.basicConfig(level=logging.WARNING, handlers=[stream], force=True)
         logging.getLogger("tracker").setLevel(log_level.upper())
         return handler(**rest)

@@ -1,5 +1,7 @@
 """The `freshness` command. Each subcommand is imported only when it runs, to keep start-up short."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -55,3 +57,5 @@ class Commands(click.Group):
 @click.version_option(package_name="freshness-tracker")
 def main() -> None:
     """Watch the age of your data. Every option also reads FRESHNESS_<OPTION>."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,0 +1,60 @@
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from tracker.cli.inputs import read_options
+from tracker.cli.options import api_options, contracts_option, format_option, instant, option, require_one
+from tracker.cli.output import print_rows
+from tracker.core.views import on_call_order, status_of
+from tracker.formats.contracts import load_contracts
+from tracker.formats.files import ReadOptions, read_events
+from tracker.replay.driver import replayed
+
+if TYPE_CHECKING:
+    from tracker.web.client import TrackerApi
+
+COLUMNS = ("pipeline", "state", "max_age_minutes", "data_age_minutes", "in_breach", "silent_success_runs")
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path, allow_dash=True))
+@contracts_option(required=False)
+@option("--now", type=instant, metavar="TIME", help="As of this time; later events are ignored.")
+@api_options
+@read_options
+@format_option()
+def status(
+    files: tuple[Path, ...],
+    contract_paths: tuple[Path, ...],
+    now: int | None,
+    api: "TrackerApi | None",
+    read_options: ReadOptions,
+    output_format: str,
+) -> None:
+    """Show each pipeline's data age, from event FILES or from a running tracker.
+
+    Breaching pipelines come first, then the oldest data. Exits 1 if any is in breach.
+    """
+    rows: list[dict[str, Any]]
+    if files:
+        if not contract_paths:
+            raise click.UsageError("FILES need --contracts")
+        contracts, now = load_contracts(contract_paths), now or int(time.time() * 1000)
+        for note in contracts.notes:
+            read_options.note(note)
+        skipped = read_options.note if read_options.skip_invalid else None
+        events = read_events(files, contracts, read_options)
+        with replayed(events, contracts, until_ms=now, on_refusal=skipped) as engine:
+            rows = msgspec.to_builtins(on_call_order(status_of(p, now) for p in engine.pipelines.values()))
+    else:
+        require_one(files=files, url=api)
+        assert api is not None
+        if now:
+            raise click.UsageError("--now is for FILES; a running tracker answers for the present")
+        rows = api.get("/api/pipelines")
+    print_rows(rows, output_format, (*COLUMNS, "cause" if output_format == "table" else "watermark_ms"))
+    if any(row["in_breach"] for row in rows):
+        raise click.exceptions.Exit(1)

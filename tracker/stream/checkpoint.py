@@ -1,0 +1,159 @@
+"""The checkpoint: a shard's alerts, refusals, changed state and input offsets, in one Kafka transaction."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError
+from aiokafka.partitioner import murmur2
+
+from tracker.core import keys
+from tracker.live.session import AlertsKept, Commit, Session, encode_json
+from tracker.model.alerts import Alert
+from tracker.model.limits import MAX_KAFKA_RECORD_BYTES, MAX_PIPELINES
+from tracker.model.times import format_time
+from tracker.store.layout import CHANGELOG_OFFSET
+from tracker.stream.cluster import Cluster, Topics
+
+Headers = Sequence[tuple[str, bytes]]
+Outgoing = tuple[bytes | None, bytes | None, Headers]
+
+# The topic has them all; these few are for the API and the pages.
+_RECENT_ALERTS = AlertsKept(per_checkpoint=250, blocks=2_000)
+_BATCH_BYTES = 900 * 1024
+_TIMEOUT_SECONDS = 30
+
+
+@lru_cache(maxsize=MAX_PIPELINES)
+def java_hash(key: str) -> tuple[bytes, int]:
+    """The key's bytes, and what Java's producer takes modulo the partitions."""
+    encoded = key.encode()
+    return encoded, murmur2(encoded) & 0x7FFFFFFF
+
+
+@lru_cache(maxsize=4096)
+def _cloud_time(seconds: int) -> bytes:
+    return format_time(seconds * 1000).encode()
+
+
+class ShardWriter:
+    """Starting one fences the shard's last owner, and settles any transaction that it left open."""
+
+    def __init__(self, cluster: Cluster, topics: Topics, shard: int) -> None:
+        self._topics = topics
+        self._shard = shard
+        self._fixed_headers = [
+            ("ce_specversion", b"1.0"),
+            ("ce_source", f"/freshness/{topics.app_id}".encode()),
+            ("content-type", b"application/json"),
+        ]
+        self._producer = AIOKafkaProducer(
+            **cluster.client_options(),
+            transactional_id=f"{topics.app_id}-shard-{shard}",
+            transaction_timeout_ms=2 * _TIMEOUT_SECONDS * 1000,
+            request_timeout_ms=_TIMEOUT_SECONDS * 1000 // 2,
+            compression_type="lz4",
+            max_batch_size=_BATCH_BYTES,
+            max_request_size=MAX_KAFKA_RECORD_BYTES,
+            retry_backoff_ms=20,
+        )
+
+    async def start(self) -> None:
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            await self._producer.start()
+            for topic in (self._topics.changelog, *self._topics.alert_topics):
+                await self._producer.partitions_for(topic)
+
+    async def close(self) -> None:
+        # `stop` alone would try to deliver a failed transaction's batches for as long as the broker is away.
+        with suppress(Exception):
+            await asyncio.wait_for(self._producer.stop(), 1)
+        if task := self._producer._sender.sender_task:
+            task.cancel()
+        await self._producer.client.close()
+
+    async def commit(self, commit: Commit, offsets: Mapping[tuple[str, int], int]) -> int:
+        """Gives the changelog offset of the position record. After any error, this writer is spent."""
+        topics, producer = self._topics, self._producer
+        outgoing: defaultdict[tuple[str, int], list[Outgoing]] = defaultdict(list)
+        counts = {topic: len(await producer.partitions_for(topic)) for topic in topics.alert_topics}
+        for alert, value in commit.alerts:
+            topic = topics.routes.get(alert.type, topics.alerts)
+            key, hashed = java_hash(alert.pipeline)
+            outgoing[topic, hashed % counts[topic]].append((key, value, self._headers(alert, key)))
+        for topic, values in ((topics.rejected, commit.refusals), (topics.commands, commit.commands)):
+            for each in values:
+                outgoing[topic, 0].append((None, encode_json(each), ()))
+        assert next(reversed(commit.records)) == keys.POSITION
+        state = [(key, value, ()) for key, value in commit.records.items()]
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            await producer.begin_transaction()
+            # Every send is awaited first: aiokafka would commit a transaction with a failed batch in it.
+            position_offset, *_ = await _all(
+                self._send(topics.changelog, self._shard, state),
+                *(self._send(*where, records) for where, records in outgoing.items()),
+                self._send_offsets(offsets),
+            )
+            await producer.commit_transaction()
+        return int(position_offset)
+
+    async def _send_offsets(self, offsets: Mapping[tuple[str, int], int]) -> None:
+        """For Kafka's own lag tools. Recovery uses the offsets in the position record."""
+        if offsets:
+            by_partition = {TopicPartition(*where): offset for where, offset in offsets.items()}
+            await self._producer.send_offsets_to_transaction(by_partition, self._topics.app_id)
+
+    async def _send(self, topic: str, partition: int, records: Iterable[Outgoing]) -> int:
+        """Gives the offset of the last record."""
+        producer, sent = self._producer, []
+        batch = producer.create_batch()
+        for key, value, headers in records:
+            if batch.append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
+                sent.append(await producer.send_batch(batch, topic, partition=partition))
+                batch = producer.create_batch()
+                batch.append(timestamp=None, key=key, value=value, headers=list(headers))
+        sent.append(await producer.send_batch(batch, topic, partition=partition))
+        last = (await _all(*sent))[-1]
+        if last is None or last.offset < 0:
+            raise KafkaError(f"the broker gave no offset for a write to {topic}")
+        return int(last.offset + batch.record_count() - 1)
+
+    def _headers(self, alert: Alert, key: bytes) -> Headers:
+        return [
+            *self._fixed_headers,
+            ("ce_id", alert.id.encode()),
+            ("ce_type", f"freshness.{alert.type}.{alert.state}".encode()),
+            ("ce_subject", key),
+            ("ce_time", _cloud_time(alert.at_ms // 1000)),
+        ]
+
+
+async def _all(*awaitables: Any) -> list[Any]:
+    """Like `gather`, but a failure leaves none of the others running."""
+    tasks = [asyncio.ensure_future(each) for each in awaitables]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def start_writers(writers: Iterable[ShardWriter]) -> None:
+    await _all(*(writer.start() for writer in writers))
+
+
+async def checkpoint(
+    session: Session, writers: Mapping[int, ShardWriter], offsets: Mapping[tuple[str, int], int]
+) -> None:
+    """Kafka first and the disk after it, so that the disk is never ahead. After an error, recover."""
+    commits = session.prepare(_RECENT_ALERTS)
+    count = session.engine.roster.shard_count
+    shares = {shard: {at: n for at, n in offsets.items() if at[1] % count == shard} for shard in commits}
+    written = await _all(*(writers[shard].commit(commit, shares[shard]) for shard, commit in commits.items()))
+    for commit, offset in zip(commits.values(), written, strict=True):
+        commit.records[CHANGELOG_OFFSET] = b"%d" % offset
+    session.store(commits)

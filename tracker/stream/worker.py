@@ -1,0 +1,323 @@
+"""The live tracker on Kafka.
+
+For each assignment: fence the shards' last owners, bring their folders up to the end of the changelog, load
+them, and then read, apply and checkpoint in turn. Whatever goes wrong, the answer is the same: drop the
+memory and start those steps again. What was committed is in the changelog, and the rest is read anew.
+"""
+
+import asyncio
+import logging
+import shutil
+from collections.abc import Coroutine, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiokafka.errors import KafkaError
+
+from tracker.live.contracts import WatchedContracts
+from tracker.live.session import Kind, Session, wall_ms
+from tracker.live.shell import InputLag, Readiness, Shell, UnavailableError
+from tracker.model.errors import UserError
+from tracker.model.times import MINUTE, SECOND, format_duration
+from tracker.store.shard import ShardStore, StoreError, exclusive
+from tracker.stream import changelog
+from tracker.stream.checkpoint import ShardWriter, checkpoint, start_writers
+from tracker.stream.cluster import Cluster, Topics
+from tracker.stream.gateway import Gateway
+from tracker.stream.group import Assignment, Membership, join_group
+from tracker.stream.inputs import Inputs
+from tracker.stream.reader import Reader
+from tracker.stream.topics import check_topics, ensure_topics
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_MS = SECOND
+# In a backlog no alert is waiting, and the cost of a checkpoint grows with the pipelines that changed.
+_BACKLOG_CHECKPOINT_MS = 5 * SECOND
+_BACKLOG_CHECKPOINT_EVENTS = 1_000_000
+_IDLE_CHECKPOINT_MS = 30 * SECOND
+# A steady stream of alerts must leave time to read.
+_SHORTEST_CHECKPOINT_GAP_MS = 25
+_SHORTEST_ROUND_SECONDS = 0.005
+_RETRY_SECONDS = 1.5
+_READY_LAG_MS = 5 * SECOND
+# An input that stalls for longer leaves too much unread to call what is open news.
+_LONGEST_STALL_MS = 15 * MINUTE
+_MOST_DISK_FAILURES = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    cluster: Cluster
+    topics: Topics
+    data_dir: Path
+    url: str
+    shards: int
+    standbys: int
+
+
+class Worker(Shell):
+    def __init__(self, contracts: WatchedContracts, retention_ms: int, settings: Settings) -> None:
+        super().__init__(contracts, retention_ms)
+        self._settings = settings
+        self._folder = settings.data_dir / settings.topics.app_id
+        self._gateway = Gateway(settings.cluster, settings.topics)
+        self._assignment: Assignment | None = None
+        self._rebalancing = True
+        self._stopping = False
+        self._stores: dict[int, ShardStore] = {}
+        self._inputs: Inputs | None = None
+        self._doing = "connecting to Kafka"
+        self._reading_since_ms: int | None = None
+        self._unreachable_since_ms = 0
+        self._disk_failures = 0
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def peers(self) -> dict[str, list[int]]:
+        peers = self._assignment.peers if self._assignment else {}
+        return {url: own for url, shards in peers.items() if (own := self._real(shards))}
+
+    def inputs(self) -> list[InputLag]:
+        return self._inputs.lags() if self._inputs else []
+
+    async def submit(self, kind: Kind, values: Sequence[bytes], origin: str) -> list[tuple[int, str]]:
+        try:
+            return await self._gateway.publish(kind, values, self.contracts.current)
+        except (KafkaError, TimeoutError) as error:
+            raise UnavailableError(f"Kafka did not take the records: {error!r}") from None
+
+    def readiness(self) -> Readiness:
+        state = Readiness(False, self._doing, lost_records=self.counters.lost_records)
+        if self._assignment:
+            state.shards, state.standby_shards = map(
+                self._real, (self._assignment.active, self._assignment.standby)
+            )
+            state.ready = not (state.shards or self._rebalancing)
+        if self.session is None or self._inputs is None:
+            return state
+        lags, behind = self._inputs.lags(), wall_ms() - self.session.engine.clock.now
+        state.stalled_inputs = [each for each in lags if each.stalled]
+        state.lag_records = sum(each.records for each in lags)
+        state.uncommitted_records, state.reading_since_ms = self._inputs.uncommitted, self._reading_since_ms
+        # Before the first record of a first start, there is no clock yet.
+        state.clock_lag_seconds = max(behind, 0) / 1000 if self.session.engine.clock.now else 0
+        state.ready = behind < _READY_LAG_MS and state.uncommitted_records is not None
+        state.reason = "ready"
+        if not state.ready:
+            state.reason = f"behind by {format_duration(int(state.clock_lag_seconds * 1000))}"
+            state.reason += f" and {state.lag_records} records"
+        for each in state.stalled_inputs[:3]:
+            state.reason += f"; {each.topic}/{each.partition} is stalled: {each.stalled}"
+        return state
+
+    async def run(self) -> None:
+        settings = self._settings
+        with exclusive(self._folder):
+            async with settings.cluster.explaining_errors(), AsyncExitStack() as stack:
+                await self._prepare_topics()
+                stack.callback(self._keep_stores, frozenset())
+                stack.push_async_callback(self._gateway.close)
+                self._doing = "joining the group"
+                joining = join_group(
+                    settings.cluster,
+                    settings.topics,
+                    url=settings.url,
+                    identity=str(self._folder.resolve()),
+                    standbys=settings.standbys,
+                    on_change=self._on_change,
+                )
+                self._membership: Membership = await stack.enter_async_context(joining)
+                while not self._stopping:
+                    self._membership.check()
+                    if self._assignment and not self._rebalancing:
+                        await self._serve_or_recover(self._assignment)
+                    else:
+                        await asyncio.sleep(0.01)
+
+    async def _prepare_topics(self) -> None:
+        cluster, topics = self._settings.cluster, self._settings.topics
+        await ensure_topics(cluster, topics, self._settings.shards)
+        for finding in await check_topics(cluster, topics):
+            if finding.problem and finding.role == "changelog":
+                raise UserError(f"topic {finding.topic}: {finding.problem}")
+            if finding.problem or finding.advice:
+                log.warning("topic %s: %s", finding.topic, finding.problem or finding.advice)
+            if finding.role == "changelog":
+                self.shard_count = finding.partitions or 1
+
+    def _on_change(self, assignment: Assignment | None) -> None:
+        # The shards are watched all through a rebalance: if one moves, its new owner fences this worker.
+        self._rebalancing = assignment is None
+        self._assignment = assignment or self._assignment
+
+    def _real(self, shards: Sequence[int] | frozenset[int]) -> list[int]:
+        """Partitions that were added to the changelog after its first write hold no shard."""
+        return sorted(shard for shard in shards if shard < self.shard_count)
+
+    def _keep_stores(self, shards: frozenset[int]) -> None:
+        for shard in self._stores.keys() - shards:
+            self._stores.pop(shard).close()
+        for shard in shards - self._stores.keys():
+            self._stores[shard] = changelog.open_store(self._folder / f"shard-{shard}")
+
+    async def _serve_or_recover(self, assignment: Assignment) -> None:
+        try:
+            await self._serve(assignment)
+        except StoreError as error:
+            self._disk_failures += 1
+            self._keep_stores(frozenset())
+            if self._disk_failures >= _MOST_DISK_FAILURES:
+                raise UserError(f"stopping, so that other workers take over: {error}") from None
+            log.error("rebuilding the data folder from the changelog: %s", error)
+            for folder in self._folder.glob("shard-*"):
+                shutil.rmtree(folder, ignore_errors=True)
+        except (KafkaError, OSError) as error:
+            self._doing = f"recovering from {error!r}"
+            log.warning("%s", self._doing)
+            self.alive_ms = wall_ms()
+            # Also gives a worker that was fenced the time to learn that it has lost its shards.
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _serve(self, assignment: Assignment) -> None:
+        cluster, topics = self._settings.cluster, self._settings.topics
+        async with AsyncExitStack() as stack:
+            self._doing = "restoring state from the changelog"
+            try:
+                log_reader = await stack.enter_async_context(Reader(cluster, [topics.changelog]))
+            except KafkaError:
+                self._unreachable_since_ms = self._unreachable_since_ms or wall_ms()
+                raise
+            self._keep_stores(assignment.active | assignment.standby)
+            self.shard_count = await self._stored_shard_count(log_reader) or self.shard_count
+            active = {shard: self._stores[shard] for shard in self._real(assignment.active)}
+            standby = {shard: self._stores[shard] for shard in self._real(assignment.standby)}
+            writers = {shard: ShardWriter(cluster, topics, shard) for shard in active}
+            stack.push_async_callback(lambda: asyncio.gather(*(each.close() for each in writers.values())))
+            await start_writers(writers.values())
+            restoring = _background(
+                stack, changelog.follow(log_reader, topics.changelog, active, forever=False)
+            )
+            if not await self._wait(restoring, assignment):
+                return
+            following = _background(
+                stack, changelog.follow(log_reader, topics.changelog, standby, forever=True)
+            )
+            if not active:
+                self._doing = "standing by"
+                await self._wait(following if standby else asyncio.Future(), assignment)
+                return
+            reader = await stack.enter_async_context(Reader(cluster, topics.inputs))
+            session = Session(
+                self.contracts.current,
+                active,
+                self.shard_count,
+                self.retention_ms,
+                self.counters,
+                first_clock_ms=0,
+            )
+            inputs = await Inputs.open(reader, topics, session)
+            log.info("watching %d pipelines in shards %s", len(session.engine.pipelines), sorted(active))
+            self.session, self._inputs = session, inputs
+            self._reading_since_ms = self._reading_since_ms or wall_ms()
+            try:
+                await self._watch(assignment, session, inputs, reader, writers, following)
+            finally:
+                self.session = self._inputs = None
+
+    async def _stored_shard_count(self, reader: Reader) -> int | None:
+        for store in self._stores.values():
+            if (position := store.position) and position.shard_count == self.shard_count:
+                return position.shard_count
+        return await changelog.stored_shard_count(reader, self._settings.topics.changelog)
+
+    def _is_over(self, assignment: Assignment) -> bool:
+        self._membership.check()
+        now = self._assignment or assignment
+        return self._stopping or (now.active, now.standby) != (assignment.active, assignment.standby)
+
+    async def _wait(self, task: "asyncio.Future[None]", assignment: Assignment) -> bool:
+        """False if the assignment ended first."""
+        while not task.done() and not self._is_over(assignment):
+            self.alive_ms = wall_ms()
+            await asyncio.wait([task], timeout=0.05)
+        return task.done() and task.result() is None
+
+    async def _watch(
+        self,
+        assignment: Assignment,
+        session: Session,
+        inputs: Inputs,
+        reader: Reader,
+        writers: dict[int, ShardWriter],
+        following: "asyncio.Future[None]",
+    ) -> None:
+        engine, counters = session.engine, self.counters
+        last_ms, events_then, urgent, was_drained = wall_ms(), counters.events, True, False
+        checked_ms = last_ms
+        while True:
+            began = asyncio.get_running_loop().time()
+            await inputs.fetch()
+            self._note_reachability(inputs)
+            now = self.set_time(session)
+            urgent |= session.follow(self.contracts.current)
+            engine.advance(inputs.step())
+            drained = inputs.drained
+            if drained and now - engine.clock.now < _LONGEST_STALL_MS:
+                self.caught_up(session)
+            since, over = now - last_ms, self._is_over(assignment)
+            if engine.clock.in_backlog and not drained:
+                due = (
+                    since >= _BACKLOG_CHECKPOINT_MS
+                    or counters.events - events_then >= _BACKLOG_CHECKPOINT_EVENTS
+                )
+            elif session.has_news or (drained and urgent):
+                due = since >= _SHORTEST_CHECKPOINT_GAP_MS
+            else:
+                due = since >= (_CHECKPOINT_MS if inputs.has_moved else _IDLE_CHECKPOINT_MS)
+            urgent |= not (drained or was_drained)
+            was_drained = drained
+            if due or over or now - checked_ms >= _CHECKPOINT_MS:
+                # Timers may have fired for want of events that are on a partition we did not know of.
+                if len(await self._partitions(reader)) != len(inputs.cursors):
+                    log.info("an input topic has new partitions")
+                    return
+                checked_ms = now
+            if due or over:
+                await checkpoint(session, writers, inputs.record_offsets())
+                inputs.checkpointed()
+                last_ms, events_then, urgent, self._disk_failures = wall_ms(), counters.events, False, 0
+            if over:
+                return
+            if following.done():
+                following.result()
+            pause = began + _SHORTEST_ROUND_SECONDS - asyncio.get_running_loop().time()
+            await asyncio.sleep(max(pause, 0) if drained else 0)
+
+    async def _partitions(self, reader: Reader) -> list[tuple[str, int]]:
+        try:
+            return await reader.partitions()
+        except KafkaError:
+            self._unreachable_since_ms = self._unreachable_since_ms or wall_ms()
+            raise
+
+    def _note_reachability(self, inputs: Inputs) -> None:
+        if any(cursor.error for cursor in inputs.cursors):
+            self._unreachable_since_ms = self._unreachable_since_ms or wall_ms()
+        elif self._unreachable_since_ms:
+            self.note_outage(self._unreachable_since_ms)
+            self._unreachable_since_ms = 0
+
+
+def _background(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> "asyncio.Task[None]":
+    task = asyncio.create_task(work)
+
+    async def finish() -> None:
+        task.cancel()
+        with suppress(asyncio.CancelledError, Exception):
+            await task
+
+    stack.push_async_callback(finish)
+    return task
