@@ -59,9 +59,9 @@ WORKLOADS = {
     "skewed": Workload(skewed=True),
     "unkeyed": Workload(keyed=False),
     "iso": Workload(spelling=spellings.iso),
-    "landings": Workload(roles=("landings",)),
-    "landings-iso": Workload(roles=("landings",), spelling=spellings.iso),
-    "mix": Workload(roles=("runs", "landings")),
+    "landings": Workload(share=0.5, roles=("landings",)),
+    "landings-iso": Workload(share=0.5, roles=("landings",), spelling=spellings.iso),
+    "mix": Workload(share=0.5, roles=("runs", "landings")),
     "openlineage": Workload(share=0.05, roles=("lineage",), spelling=spellings.openlineage),
 }
 
