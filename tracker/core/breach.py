@@ -90,7 +90,8 @@ def diagnose(pipeline: Pipeline, mark: Watermark) -> tuple[Cause, str, str | Non
         if probing and not pipeline.terms.within_limit(mark.ms, probing.looked_ms + _PROBE_SLACK_MS):
             return "watermark_stalled", "its probe sees no newer data", None
         return "probe_failing", f"its probe last reported at {format_time(mark.set_ms)}", None
-    if last and last.at_ms >= mark.set_ms:
+    # Where landings supply the watermark, runs need not report one.
+    if last and last.at_ms >= mark.set_ms and (last.event_ms or mark.ms != pipeline.state.marks.landed):
         repeated = before is not None and before.code != FAILED and before.event_ms == last.event_ms
         if last.at_ms > mark.set_ms or repeated or not pipeline.terms.within_limit(mark.ms, last.at_ms):
             return "watermark_stalled", f"run {last.run_id} succeeded without fresher data", last.run_id

@@ -228,8 +228,8 @@ class Engine:
 
     def _wake_for_event(self, pipeline: Pipeline, at_ms: int) -> None:
         state, now = pipeline.state, self.clock.now
-        if at_ms > state.retired_ms:
-            state.retired_ms = 0
+        if 0 < state.retired_ms < at_ms:
+            pipeline.revive(now)
         # On a first start the contracts are loaded now, but the topics tell of earlier times.
         if now < state.watched_ms and pipeline.watermark.ms:
             state.watched_ms = now

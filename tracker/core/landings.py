@@ -20,7 +20,7 @@ def apply_landing(pipeline: Pipeline, landing: Landing, alerts: Episodes) -> boo
     state, terms, progress, history = pipeline.state, pipeline.terms, pipeline.progress, pipeline.landings
     row = landing_row(landing, terms)
     marks, clock = state.marks, alerts.clock
-    needs_review = bool(state.episodes) or not marks.landed or terms.learns
+    needs_review = bool(state.episodes) or not marks.landed or terms.learns or state.retired_ms > 0
     cutoff = clock.now - clock.retention_ms
     if not row.backfill and row.landed_ms >= cutoff and not 0 < progress.first_landed_ms <= row.landed_ms:
         progress.first_landed_ms = row.landed_ms

@@ -140,6 +140,17 @@ class Pipeline:
         for landing in self.landings.since():
             note_landing(marks, landing)
 
+    def revive(self, now: int) -> None:
+        """Nothing is owed for the time in which it was retired."""
+        state = self.state
+        state.retired_ms = state.band_day = 0
+        if not self.watermark.ms:
+            state.watched_ms = now
+        if state.progress and state.progress.grid:
+            state.progress.grid = "retired"
+        if state.probing:
+            state.probing.restore_expected_since_ms = 0
+
     def flush(self, records: Records) -> None:
         if len(self.state.runs.rows) > TAIL_ROWS:
             # Usual runs are appended to the tail directly, so their ledger may not be open yet.

@@ -42,11 +42,9 @@ def cron_after(expression: str, zone: ZoneInfo, ms: int) -> int:
 def cron_at_or_before(expression: str, zone: ZoneInfo, ms: int) -> int:
     from cronsim import CronSim
 
-    moment = next(CronSim(expression, to_datetime(ms + SECOND, zone), reverse=True), None)
-    found = 0 if moment is None else to_ms(moment)
+    earlier = map(to_ms, CronSim(expression, to_datetime(ms + SECOND, zone), reverse=True))
+    found = next((each for each in earlier if each <= ms), 0)
     # Within a repeated hour the backward search can answer with either pass; the forward one decides.
-    if found > ms:
-        found = cron_at_or_before(expression, zone, ms - HOUR)
     while (following := cron_after(expression, zone, found)) <= ms:
         found = following
     return found

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tracker.core import budget
+from tracker.core.breach import diagnose
 from tracker.core.ledger import window_totals
 from tracker.core.pipeline import Pipeline
 from tracker.core.state import (
@@ -18,6 +19,7 @@ from tracker.core.state import (
     INCORRECT,
     LATE,
     MISSING,
+    Episode,
 )
 from tracker.model.alerts import Cause, Hold
 from tracker.model.times import MINUTE, NEVER
@@ -67,9 +69,15 @@ def status_of(pipeline: Pipeline, now: int) -> Status:
         state.runs.total.get(EMPTY, 0),
         watermark or None,
         terms.contract.owner,
-        breach.cause if breach else None,
+        _current_cause(pipeline, breach) if breach else None,
         breach.held_by if breach else None,
     )
+
+
+def _current_cause(pipeline: Pipeline, breach: Episode) -> Cause:
+    """A run may have failed since the breach opened."""
+    explained = breach.held_by == "upstream" and breach.cause == "upstream"
+    return "upstream" if explained else diagnose(pipeline, pipeline.watermark)[0]
 
 
 def on_call_order(rows: Iterable[Status]) -> list[Status]:
