@@ -3,6 +3,7 @@ ARG EXTRAS=notify,postgres
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY tracker tracker
+COPY examples/harborlight examples/harborlight
 RUN python -m venv /opt/freshness && /opt/freshness/bin/pip install --no-cache-dir ".[${EXTRAS}]"
 
 FROM python:3.12-slim
