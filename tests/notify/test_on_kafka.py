@@ -8,12 +8,14 @@ import threading
 import urllib.request
 from contextlib import aclosing
 
+import pytest
 from aiokafka.admin import AIOKafkaAdminClient
 
-from dev.broker import free_port
+from dev.broker import Broker, free_port
 from tests.notify.stage import AlertTopic, firing, notifier, resolved
 from tests.support.processes import Process, freshness, wait_for
 from tests.support.prometheus import promtool
+from tracker.model.errors import UserError
 from tracker.stream.alerts import read_alerts
 from tracker.stream.cluster import Cluster, Topics
 
@@ -116,3 +118,16 @@ async def test_a_reader_commits_to_its_group_and_finds_partitions_added_later(br
     await admin.close()
     assert [alert.pipeline for _, alert in read] == ["a", "b"]
     assert sum(each.offset for each in committed.values()) >= 1
+
+
+async def test_losing_the_broker_is_an_error_that_the_notifier_can_retry(tmp_path, monkeypatch):
+    monkeypatch.setattr("tracker.stream.alerts._CHECK_SECONDS", 0)
+    with Broker(tmp_path) as own:
+        await asyncio.to_thread(AlertTopic, own.address, "freshness.alerts")
+        batches = read_alerts(Cluster(own.address), Topics.of())
+        await anext(batches)
+        await anext(batches)
+    await asyncio.sleep(0.3)
+    with pytest.raises(UserError, match="Kafka at"):
+        async for _ in batches:
+            pass

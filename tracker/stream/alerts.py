@@ -4,6 +4,7 @@ A reader takes every partition, and its caller keeps the position. Sharing parti
 let two notifiers with different routes each miss half the pages.
 """
 
+import asyncio
 import logging
 import time
 from collections.abc import AsyncGenerator
@@ -40,6 +41,8 @@ async def read_alerts(
     """Committed alerts without end, with an empty batch each quiet second. `group` shows the reader's lag."""
     from aiokafka import AIOKafkaConsumer
 
+    # In an outage it logs many errors a second. The one that we raise says it once.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     consumer = AIOKafkaConsumer(
         **cluster.client_options(),
         group_id=group,
@@ -56,7 +59,14 @@ async def read_alerts(
                     position = batch.position
                     yield batch
         finally:
-            await consumer.stop()
+            await stop_consumer(consumer)
+
+
+async def stop_consumer(consumer: Any) -> None:
+    # While a broker is down, aiokafka's stop() ends early with the CancelledError of one of its own fetches,
+    # which the caller would take for its own cancellation.
+    await asyncio.gather(consumer.stop(), return_exceptions=True)
+    await consumer._client.close()
 
 
 async def _read_until_partitions_change(
