@@ -8,7 +8,7 @@ from tracker.core.timeline import Archive, Timeline
 from tracker.model.times import NEVER
 
 
-def window_totals(tally: Tally[Any] | None) -> dict[int, int]:
+def window_totals(tally: Tally | None) -> dict[int, int]:
     if tally is None:
         return {}
     expired = tally.expired
@@ -19,9 +19,9 @@ class Ledger(Timeline[Counted]):
     __slots__ = ("tally",)
 
     def __init__(
-        self, tally: Tally[Counted], row_type: type[Counted], prefix: bytes, archive: Archive
+        self, tally: Tally, tail: list[Counted] | None, row_type: type[Counted], prefix: bytes, archive: Archive
     ) -> None:
-        super().__init__(tally.rows, row_type, prefix, archive)
+        super().__init__(tail, row_type, prefix, archive)
         self.tally = tally
 
     def record(

@@ -9,6 +9,7 @@ from msgspec.structs import astuple, replace
 
 from tracker.core import keys
 from tracker.core.ledger import Ledger
+from tracker.core.runlog import RunLog
 from tracker.core.state import (
     BAD,
     WROTE,
@@ -17,14 +18,13 @@ from tracker.core.state import (
     Probing,
     Progress,
     RestoreRow,
-    RunRow,
     StaleSpan,
     State,
-    Tally,
+    ListTally,
     Verdict,
 )
 from tracker.core.terms import Terms
-from tracker.core.timeline import TAIL_ROWS, Archive, Records, Timeline, encode
+from tracker.core.timeline import Archive, Records, Timeline, encode
 from tracker.core.watermark import Watermark, note_landing, note_run, watermark_of
 from tracker.model.times import NEVER
 
@@ -34,10 +34,15 @@ AnyTimeline = TypeVar("AnyTimeline", bound=Timeline[Any])
 
 
 class Pipeline:
+    # What every run touches lies in the object itself, which spares a cache miss or two.
+    __slots__ = ("__dict__", "marks", "run_tally", "state", "watchful")
+
     def __init__(
         self, key: bytes, name: str, shard: int, state: State, terms: Terms, archive: Archive
     ) -> None:
         self.state = state
+        self.marks = state.marks
+        self.run_tally = state.runs
         # False while a usual run can change nothing but a deadline, and that only to a later one.
         self.watchful = True
         self.terms = terms
@@ -54,8 +59,8 @@ class Pipeline:
         self._opened: tuple[Timeline[Any], ...] = ()
 
     @cached_property
-    def runs(self) -> Ledger[RunRow]:
-        return self._open(Ledger(self.state.runs, RunRow, self._prefix(keys.RUNS), self.archive))
+    def runs(self) -> RunLog:
+        return self._open(RunLog(self.state.runs, self._prefix(keys.RUNS), self.archive))
 
     @cached_property
     def landings(self) -> Timeline[LandingRow]:
@@ -64,18 +69,18 @@ class Pipeline:
 
     @cached_property
     def verdicts(self) -> Ledger[Verdict]:
-        tally = self.state.verdicts = self.state.verdicts or Tally([], {}, {})
-        return self._open(Ledger(tally, Verdict, self._prefix(keys.VERDICTS), self.archive))
+        tally = self.state.verdicts = self.state.verdicts or ListTally()
+        return self._open(Ledger(tally, tally.rows, Verdict, self._prefix(keys.VERDICTS), self.archive))
 
     @cached_property
     def spans(self) -> Ledger[StaleSpan]:
-        tally = self.state.spans = self.state.spans or Tally([], {}, {})
-        return self._open(Ledger(tally, StaleSpan, self._prefix(keys.SPANS), self.archive))
+        tally = self.state.spans = self.state.spans or ListTally()
+        return self._open(Ledger(tally, tally.rows, StaleSpan, self._prefix(keys.SPANS), self.archive))
 
     @cached_property
     def restores(self) -> Ledger[RestoreRow]:
-        tally = self.state.restores = self.state.restores or Tally([], {}, {})
-        return self._open(Ledger(tally, RestoreRow, self._prefix(keys.RESTORES), self.archive))
+        tally = self.state.restores = self.state.restores or ListTally()
+        return self._open(Ledger(tally, tally.rows, RestoreRow, self._prefix(keys.RESTORES), self.archive))
 
     @cached_property
     def progress(self) -> Progress:
@@ -134,7 +139,7 @@ class Pipeline:
         if not mark_ms or mark_ms not in astuple(old):
             return
         observed = {name: getattr(old, name) for name in ("observed_at", "observed", "observed_highest")}
-        marks = self.state.marks = replace(self.state.settled or Marks(), **observed)
+        marks = self.marks = self.state.marks = replace(self.state.settled or Marks(), **observed)
         for run in self.runs.since():
             note_run(marks, run)
         for landing in self.landings.since():
@@ -152,9 +157,6 @@ class Pipeline:
             state.probing.restore_expected_since_ms = 0
 
     def flush(self, records: Records) -> None:
-        if len(self.state.runs.rows) > TAIL_ROWS:
-            # Usual runs are appended to the tail directly, so their ledger may not be open yet.
-            _ = self.runs
         for timeline in self._opened:
             timeline.flush(records)
         value = encode(self.state)

@@ -5,15 +5,19 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
+import msgspec
+
 from tracker.core import checks
 from tracker.core.episodes import Episodes, Problem
 from tracker.core.pipeline import Pipeline
+from tracker.core.runlog import SEALED_ROWS
 from tracker.core.state import EMPTY, FAILED, RunRow
 from tracker.core.terms import Terms
 from tracker.core.watermark import CLOCK_TOLERANCE_MS, note_run, run_row
 from tracker.model.alerts import AlertType
 from tracker.model.events import Run
 
+_encode_into = msgspec.msgpack.Encoder().encode_into
 _identity = attrgetter("at_ms", "run_id")
 # How far past a late run we look for one that has already made up for it.
 _MOST_LATER_RUNS = 64
@@ -21,42 +25,47 @@ _MOST_LATER_RUNS = 64
 
 def apply_run(pipeline: Pipeline, run: Run, alerts: Episodes) -> bool:
     """True if the pipeline needs a review."""
-    state = pipeline.state
     row = run_row(run)
     at = row.at_ms
-    tally = state.runs
+    tally = pipeline.run_tally
     # A run that completed after every other is no duplicate, and lies inside the window if they do.
-    if at > state.newest_run_ms and at > tally.oldest_ms and row.code in tally.total:
-        state.newest_run_ms = at
-        tally.rows.append(row)
-        tally.total[row.code] += 1
-        if note_run(state.marks, row) and not pipeline.watchful:
+    if at > tally.newest_ms and at > tally.oldest_ms:
+        if tally.count >= SEALED_ROWS:
+            pipeline.runs.seal(at)
+        _encode_into(row, tally.packed, -1)
+        tally.count += 1
+        tally.newest_ms = at
+        try:
+            tally.total[row.code] += 1
+        except KeyError:
+            tally.total[row.code] = 1
+        if note_run(pipeline.marks, row) and not pipeline.watchful:
             return False
-    elif not _file(pipeline, row, alerts):
-        return at < alerts.clock.cutoff_ms
-    for check in _CHECKS:
-        bad = check.is_bad(row, pipeline.terms)
-        if bad or (bad is False and check.type in state.episodes):
-            _alert(pipeline, row, check, bad, alerts)
-    # A failed run moves no deadline, so only a pipeline that is being watched closely needs another look.
-    return row.code != FAILED or pipeline.watchful
-
-
-def _file(pipeline: Pipeline, row: RunRow, alerts: Episodes) -> bool:
-    """Put a run in its place in history. False if it adds nothing to that."""
-    state = pipeline.state
-    if row.at_ms < alerts.clock.cutoff_ms:
-        note_run(state.marks, row)
+        # Only the newest run can move the watermark back, and so bring a deadline forward.
+        needs_review = row.code != FAILED
+    elif row.at_ms < alerts.clock.cutoff_ms:
+        note_run(pipeline.marks, row)
         note_run(pipeline.settled, row)
-        return False
-    changed, twin = pipeline.runs.record(row, _identity, _is_worse)
-    if changed:
-        state.newest_run_ms = max(state.newest_run_ms, row.at_ms)
-        note_run(state.marks, row)
+        return True
+    else:
+        oldest, latest = tally.oldest_ms, pipeline.marks.latest
+        changed, twin = pipeline.runs.record(row, _identity, _is_worse)
+        if not changed:
+            return False
+        tally.newest_ms = max(tally.newest_ms, at)
+        note_run(pipeline.marks, row)
         if twin is not None:
             pipeline.withdraw_mark(twin.event_ms)
-            pipeline.watchful = True
-    return changed and (twin is None or twin.code != row.code)
+            if twin.code == row.code:
+                return True
+        needs_review = twin is not None or tally.oldest_ms < oldest or pipeline.marks.latest < latest
+    episodes, terms = pipeline.state.episodes, pipeline.terms
+    for check in _CHECKS:
+        bad = check.is_bad(row, terms)
+        if bad or (bad is False and check.type in episodes):
+            _alert(pipeline, row, check, bad, alerts)
+            needs_review = True
+    return needs_review or pipeline.watchful or (row.code == EMPTY and terms.allow_empty)
 
 
 def _is_worse(row: RunRow, twin: RunRow) -> bool:
@@ -114,7 +123,7 @@ def _alert(pipeline: Pipeline, row: RunRow, check: _Check, bad: bool, alerts: Ep
         checks.passed(pipeline, alerts, check.type, row.at_ms, f"run {row.run_id}")
         return
     problem = check.problem(pipeline, row)
-    if row.at_ms < pipeline.state.newest_run_ms:
+    if row.at_ms < pipeline.run_tally.newest_ms:
         for later in islice(pipeline.runs.since(row.at_ms + 1), _MOST_LATER_RUNS):
             if check.is_bad(later, pipeline.terms) is False:
                 problem.slot = "late run"

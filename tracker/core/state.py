@@ -90,16 +90,28 @@ class RestoreRow(CountedRow):
 Counted = TypeVar("Counted", bound=CountedRow)
 
 
-class Tally(Struct, Generic[Counted], array_like=True, omit_defaults=True):
-    """The newest rows of one kind, and running totals by code. The window holds `total` less `expired`."""
+class Tally(Struct, array_like=True, omit_defaults=True):
+    """Running totals of rows by code. The window holds `total` less `expired`."""
 
-    rows: list[Counted]
-    total: dict[int, int]
-    expired: dict[int, int]
+    total: dict[int, int] = {}
+    expired: dict[int, int] = {}
     # When the oldest row in the window is counted.
     oldest_ms: int = NEVER
     # Rows up to this `at_ms` have left the window.
     expired_until_ms: int = 0
+
+
+class ListTally(Tally, Generic[Counted]):
+    # The newest rows.
+    rows: list[Counted] = []
+
+
+class RunTally(Tally):
+    # The newest runs: so many encoded rows, one after another, from the first's time to the newest's.
+    packed: bytearray = field(default_factory=bytearray)
+    count: int = 0
+    first_ms: int = 0
+    newest_ms: int = 0
 
 
 class Marks(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -171,20 +183,19 @@ class State(Struct, array_like=True, omit_defaults=True):
     window_ms: int
     trim_ms: int
     marks: Marks = field(default_factory=Marks)
-    runs: Tally[RunRow] = field(default_factory=lambda: Tally([], {}, {}))
-    newest_run_ms: int = 0
+    runs: RunTally = field(default_factory=RunTally)
     # Open episodes, by type and, for partitions, subject.
     episodes: dict[str, Episode] = {}
     # By type, the earliest time at which the next episode may open. It keeps episode ids unique.
     closed: dict[str, int] = {}
     landings: list[LandingRow] | None = None
     progress: Progress | None = None
-    verdicts: Tally[Verdict] | None = None
-    spans: Tally[StaleSpan] | None = None
+    verdicts: ListTally[Verdict] | None = None
+    spans: ListTally[StaleSpan] | None = None
     # The marks of events that have left the history.
     settled: Marks | None = None
     probing: Probing | None = None
-    restores: Tally[RestoreRow] | None = None
+    restores: ListTally[RestoreRow] | None = None
     # The ordinal of the next day to be held against the row band.
     band_day: int = 0
     retired_ms: int = 0

@@ -55,8 +55,10 @@ def _block_decoder(row_type: type[Row]) -> Callable[[bytes], list[Any]]:
 class Timeline(Generic[AnyRow]):
     __slots__ = ("_archive", "_blocks", "_changed", "_packed", "_prefix", "_row_type", "tail")
 
-    def __init__(self, tail: list[AnyRow], row_type: type[AnyRow], prefix: bytes, archive: Archive) -> None:
-        self.tail = tail
+    def __init__(self, tail: list[AnyRow] | None, row_type: type[AnyRow], prefix: bytes, archive: Archive) -> None:
+        # None for a subclass that keeps the tail in its own way.
+        if tail is not None:
+            self.tail = tail
         self._row_type = row_type
         self._prefix = prefix
         self._archive = archive
@@ -97,16 +99,18 @@ class Timeline(Generic[AnyRow]):
             rows[position] = row
         else:
             return False, twin
-        if key is not None and key not in self._changed:
+        if key is None:
+            self.tail = rows
+        elif key not in self._changed:
             self._changed += (key,)
         return True, twin
 
     def since(self, ms: int = 0) -> Iterator[AnyRow]:
         """The rows at or after this time, oldest first."""
-        if self.tail and ms < self.tail[0].at_ms:
+        tail = self.tail
+        if tail and ms < tail[0].at_ms:
             for _, rows in self._blocks_from(self._locate(ms)[0]):
                 yield from rows[bisect_left(rows, ms, key=_time) :]
-        tail = self.tail
         for position in range(bisect_left(tail, ms, key=_time), len(tail)):
             yield tail[position]
 
@@ -131,15 +135,16 @@ class Timeline(Generic[AnyRow]):
                 self._changed += (key,)
             if cut < len(rows):
                 break
-        cut = bisect_left(self.tail, ms, key=_time)
-        dropped += self.tail[:cut]
-        del self.tail[:cut]
+        tail = self.tail
+        cut = bisect_left(tail, ms, key=_time)
+        dropped += tail[:cut]
+        del tail[:cut]
+        self.tail = tail
         return dropped
 
     def flush(self, records: Records) -> None:
         """Add the changed blocks to `records`. Reads stay right meanwhile; changes must wait for `stored`."""
-        for key in self._changed:
-            self._pack(key, self._blocks[key], records)
+        self._flush_blocks(records)
         tail = self.tail
         if len(tail) > TAIL_ROWS:
             # The newest rows stay, since they mark where the blocks end.
@@ -154,6 +159,10 @@ class Timeline(Generic[AnyRow]):
             self._packed = 0
         if self._blocks:
             self._blocks, self._changed = {}, ()
+
+    def _flush_blocks(self, records: Records) -> None:
+        for key in self._changed:
+            self._pack(key, self._blocks[key], records)
 
     def _pack(self, key: bytes, rows: list[AnyRow], records: Records) -> None:
         end = len(rows)

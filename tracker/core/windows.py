@@ -69,7 +69,7 @@ def _check_availability(pipeline: Pipeline, alerts: Episodes, now: int) -> None:
     runs = sum(totals.values())
     good = runs - totals.get(FAILED, 0)
     # The ratio last changed when a run completed or when one left the window.
-    at = min(now, max(state.newest_run_ms, state.runs.expired_until_ms + pipeline.terms.window_ms))
+    at = min(now, max(state.runs.newest_ms, state.runs.expired_until_ms + pipeline.terms.window_ms))
     if runs < FEWEST_RUNS_FOR_AVAILABILITY or good >= target * runs:
         summary = f"{pipeline.name} no longer misses its availability target."
         alerts.resolve(pipeline, "availability", at, summary, good=good, total=runs)

@@ -56,7 +56,8 @@ class ShardWriter:
             transactional_id=f"{topics.app_id}-shard-{shard}",
             transaction_timeout_ms=2 * _TIMEOUT_SECONDS * 1000,
             request_timeout_ms=_TIMEOUT_SECONDS * 1000 // 2,
-            compression_type="lz4",
+            # aiokafka runs lz4 at its slowest level, which would take an eighth of a backlog's time.
+            compression_type="snappy",
             max_batch_size=_BATCH_BYTES,
             max_request_size=MAX_KAFKA_RECORD_BYTES,
             retry_backoff_ms=20,
