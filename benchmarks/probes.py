@@ -132,8 +132,12 @@ def build_warehouse(folder, count):
 
 def timed(command, folder):
     quiet = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+    # Both tools get compiled modules, as after `pip install`, however their environments were built.
+    compiled = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     began = time.perf_counter()
-    done = subprocess.run(command, cwd=folder, env=os.environ | quiet, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | quiet | compiled, capture_output=True, text=True
+    )
     if done.returncode:
         raise BenchmarkError(
             f"{command[0]} exited with {done.returncode}\n{done.stdout[-2000:]}{done.stderr}"
@@ -165,7 +169,7 @@ def watermarks(folder, count, repeats):
         "dbt, 4 threads": lambda folder: with_dbt(folder, 4),
     }
     times = defaultdict(list)
-    # The first round is not counted: it fills the file cache and dbt's parse cache.
+    # The first round is not counted: it fills the file cache, the bytecode and dbt's parse cache.
     for _ in range(repeats + 1):
         for name, tool in tools.items():
             seconds, found = tool(folder)

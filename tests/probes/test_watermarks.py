@@ -104,23 +104,26 @@ file.execute("CREATE OR REPLACE TABLE orders AS SELECT timestamp '2026-03-10 09:
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-async def test_locked_tables_time_out_and_hold_up_no_other_on_their_database(rig, postgres):
+@pytest.mark.parametrize(("connections", "rounds"), [(40, 1), (4, 2)])
+async def test_locked_tables_time_out_and_hold_up_no_other(rig, postgres, connections, rounds):
+    """With fewer connections than locked tables, the free one waits once, but does not fail."""
     postgres.execute("CREATE TABLE locked (ts date); CREATE TABLE free AS SELECT current_date AS ts")
-    stuck = "".join(f"  stuck{n}: {{probe: {{sql: {{table: locked}}}}}}\n" for n in range(6))
+    stuck = "".join(f"  stuck{n}: {{probe: {{sql: {{table: locked}}}}}}\n" for n in range(4))
     text = f"""
-defaults: {{service_levels: {{freshness: {{field: ts}}}}, probe: {{timeout: 1.5s, sql: {{url: "${{DB}}"}}}}}}
+defaults: {{service_levels: {{freshness: {{field: ts}}}}, probe: {{timeout: 1s, sql: {{url: "${{DB}}"}}}}}}
 pipelines:\n{stuck}  free: {{}}"""
-    rig.start(text, DB=postgres.url)
+    rig.start(text, max_connections=connections, DB=postgres.url)
     with postgres.connect(autocommit=False) as holder:
         holder.execute("LOCK TABLE locked")
-        await asyncio.gather(*(check.run() for check in rig.checks))
-        first, *rest = rig.events
-        assert (first.pipeline, first.error) == ("free", None)
-        assert all("time" in each.error for each in rest) and len(rest) == 6
+        for _ in range(rounds):
+            rig.events.clear()
+            await asyncio.gather(*(check.run() for check in rig.checks))
+            assert [each.pipeline for each in rig.events if not each.error] == ["free"]
+        assert [each.error for each in rig.events] == [None] + ["timed out after 1s"] * 4
         async with asyncio.timeout(10):
             while postgres.execute("SELECT 1 FROM pg_locks WHERE NOT granted"):
                 await asyncio.sleep(0.05)
-    assert [each.error for each in await rig.look()] == [None] * 7
+    assert [each.error for each in await rig.look()] == [None] * 5
 
 
 async def test_a_server_that_never_answers_times_out(rig):

@@ -1,6 +1,7 @@
 """freshness probe"""
 
 import asyncio
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,8 @@ def probe(
     """Run the probes that the contracts declare, and publish what they see to --broker or --url."""
     if not once or (api and cluster):
         require_one(broker=cluster, url=api)
+    # It logs every attempt to reconnect, with the address; the checks report each failure once.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     contracts = load_contracts(contract_paths)
     check_probes(contracts)
     plan = Plan(contracts, state_dir, only, restores, cluster, max_connections)

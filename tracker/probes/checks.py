@@ -33,6 +33,7 @@ class Context:
 @dataclass
 class Outcome:
     error: str | None = None
+    cause: Exception | None = None
 
 
 class Check(ABC):
@@ -64,7 +65,7 @@ class Check(ABC):
         except TimeoutError:
             outcome.error = f"timed out after {format_duration(self.timeout_ms)}"
         except Exception as error:
-            outcome.error = self.context.secrets.describe(error)
+            outcome.error, outcome.cause = self.context.secrets.describe(error), error
 
     def conclude(self, error: str | None) -> None:
         if error and not self.error:

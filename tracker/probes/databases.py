@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import date, datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -23,9 +23,16 @@ Result = TypeVar("Result")
 # Quick queries share a few connections. One that takes longer gives up its turn and carries on beside them.
 _TURNS = 4
 _TURN_SECONDS = 0.25
+# A query waits for a connection for this many timeouts.
+_PATIENCE = 3
 _RETRY_SECONDS = 0.1
+_SERVER_MARGIN_MS = 100
 _FILE_DATABASES = ("sqlite", "duckdb")
 _EXTRAS = {"postgresql": "postgres", "duckdb": "duckdb"}
+
+
+class Crowded(CheckFailed):
+    """The query never ran, which says nothing about its table."""
 
 
 class Session:
@@ -104,24 +111,39 @@ class Database:
         self.quote = self._engine.dialect.identifier_preparer.quote
         self._turns = asyncio.Semaphore(_TURNS)
         self._threads = asyncio.Semaphore(max_connections)
+        # Callers whose last query timed out share half of the connections, and leave the rest to the others.
+        self._timed_out: set[object] = set()
+        self._suspects = asyncio.Semaphore(max(1, max_connections // 2))
         self._users = 0
         self._running: set[asyncio.Future[Any]] = set()
 
-    async def run(self, work: Callable[[Session], Result], timeout_ms: int) -> Result:
-        """The timeout starts with the query's turn, so a long line of quick ones fails none of them."""
-        call = _Call()
+    async def run(self, work: Callable[[Session], Result], timeout_ms: int, caller: object) -> Result:
+        """The timeout starts with the query, so a long line of quick ones fails none of them."""
+        call, loop, seconds = _Call(), asyncio.get_running_loop(), timeout_ms / 1000
+        suspect = caller in self._timed_out
+        self._timed_out.discard(caller)
         self._users += 1
+        result = None
         try:
-            async with asyncio.timeout(None) as limit:
+            async with (
+                asyncio.timeout(_PATIENCE * seconds if suspect else None) as limit,
+                self._suspects if suspect else nullcontext(),
+            ):
                 async with self._turns:
-                    limit.reschedule(asyncio.get_running_loop().time() + timeout_ms / 1000)
-                    queued = self._threads.locked()
-                    if not queued:
+                    if not self._threads.locked():
                         result = await self._start(work, call, timeout_ms)
+                        limit.reschedule(loop.time() + seconds)
                         await asyncio.wait([result], timeout=_TURN_SECONDS)
-                if queued:
+                if result is None:
+                    limit.reschedule(loop.time() + _PATIENCE * seconds)
                     result = await self._start(work, call, timeout_ms)
+                    limit.reschedule(loop.time() + seconds)
                 return await asyncio.shield(result)
+        except TimeoutError:
+            if result is None:
+                raise Crowded("slow queries hold all connections: raise --max-connections") from None
+            self._timed_out.add(caller)
+            raise
         finally:
             call.abandon()
             self._leave()
@@ -165,7 +187,7 @@ class Database:
                 call.attach(connection.connection.dbapi_connection)
                 if connection.dialect.name == "postgresql":
                     # A server that waits for a lock does not notice that its client has gone.
-                    limit = sa.func.set_config("statement_timeout", str(timeout_ms + 100), True)
+                    limit = sa.func.set_config("statement_timeout", str(timeout_ms + _SERVER_MARGIN_MS), True)
                     connection.execute(sa.select(limit))
                 result = work(Session(connection))
                 if self._writable:

@@ -21,7 +21,7 @@ class SqlEnd:
 
     def __init__(self, step: SqlStep, database: "Database", timeout_ms: int) -> None:
         self._sql = step.sql
-        self._run = partial(database.run, timeout_ms=timeout_ms)
+        self._run = partial(database.run, timeout_ms=timeout_ms, caller=self)
 
     async def write(self, stamp_ms: int) -> None:
         def update(session: "Session") -> None:

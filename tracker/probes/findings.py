@@ -10,7 +10,13 @@ COLUMNS = ("pipeline", "check", "result", "time", "age", "rows", "shards", "reco
 
 
 def sorted_events(findings: Findings) -> list[Observation | Landing]:
-    return sorted(findings.events, key=lambda each: (each.pipeline, getattr(each, "partition_start_ms", 0)))
+    return sorted(findings.events, key=_place)
+
+
+def _place(event: Observation | Landing) -> tuple[str, int, str]:
+    if isinstance(event, Landing):
+        return event.pipeline, event.partition_start_ms, ""
+    return event.pipeline, 0, event.check
 
 
 def rows_of(findings: Findings) -> list[dict[str, Any]]:

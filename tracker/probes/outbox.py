@@ -29,6 +29,7 @@ MAX_UNSENT = 100_000
 _BATCH = 5_000
 _GATHER_SECONDS = 0.02
 _RETRY_SECONDS = 1
+_SLOW_SECONDS = 10
 
 
 def to_tracker(api: "TrackerApi") -> Destination:
@@ -93,11 +94,22 @@ class Outbox:
             each for each in unsent if isinstance(each, Observation) and each.check == "restore"
         ]
 
-    async def flush(self, send: Send) -> None:
+    async def deliver(self, destination: Destination) -> None:
+        async with destination() as send:
+            await self._flush(send)
+
+    async def _flush(self, send: Send) -> None:
         while self:
             if not self._sending:
                 self._sending = list(islice(self._take(), _BATCH))
-            await send(self._sending)
+            # Kafka's producer does not fail in an outage: it retries for ever.
+            notice = asyncio.get_running_loop().call_later(
+                _SLOW_SECONDS, log.warning, "events are waiting: their destination does not answer"
+            )
+            try:
+                await send(self._sending)
+            finally:
+                notice.cancel()
             self._sending = []
             self._metrics.track_outbox(len(self))
 
@@ -117,7 +129,7 @@ class Outbox:
                 async with destination() as send:
                     while True:
                         self._filled.clear()
-                        await self.flush(send)
+                        await self._flush(send)
                         if failing:
                             log.info("events are being delivered again")
                         failing = False

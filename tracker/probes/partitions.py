@@ -18,7 +18,7 @@ from tracker.model.events import Landing
 from tracker.model.probes import Probe, Reconciliation, SqlProbe
 from tracker.model.times import HOUR, NEVER, SECOND, format_time, to_datetime
 from tracker.probes.checks import Check, Context
-from tracker.probes.databases import Database, Session
+from tracker.probes.databases import Crowded, Database, Session
 from tracker.probes.memory import Figures, PartitionSeen, TableSeen
 from tracker.probes.secrets import CheckFailed
 from tracker.probes.tables import Table
@@ -81,7 +81,8 @@ class PartitionCheck(Check):
             error = error or outcome.error
             seen = self._seen.partitions[partition.start_ms]
             if seen.checked_ms < seen.tried_ms:
-                self._note_failure(wanted[position:])
+                if not isinstance(outcome.cause, Crowded):
+                    self._note_failure(wanted[position:])
                 break
             # Older partitions can wait for the next round: a deadline cannot.
             if clock() >= next_deadline:
@@ -209,7 +210,7 @@ class PartitionCheck(Check):
 
     def _measure(self, partition: Partition, now: int) -> Awaitable[tuple[Figures, int | None]]:
         query = partial(self._table.figures, start_ms=partition.start_ms, end_ms=partition.end_ms, now_ms=now)
-        return self._database.run(query, self.timeout_ms)
+        return self._database.run(query, self.timeout_ms, self._table)
 
     async def _reconcile(self, partition: Partition, figures: Figures, rule: Reconciliation) -> bool:
         zone = self._sql.timezone or self._contract.timezone
@@ -218,7 +219,7 @@ class PartitionCheck(Check):
             day = to_datetime(ms, ZoneInfo(self._contract.timezone)).date()
             values |= {name: to_datetime(ms, ZoneInfo(zone)), f"{name}_ms": ms, f"{name}_date": day}
         ask = partial(Session.ask, query=rule.control, zone=zone, values=values)
-        answer = await self._control_database.run(ask, self.timeout_ms)
+        answer = await self._control_database.run(ask, self.timeout_ms, self)
         try:
             total, control = Fraction(figures.total or figures.rows), Fraction(str(answer or 0))
         except ValueError:

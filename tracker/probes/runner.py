@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracker.model.contracts import ContractSet
+from tracker.model.errors import UserError
 from tracker.model.events import Landing, Observation
 from tracker.probes.assembly import DEFAULT_MAX_CONNECTIONS, Assembly
 from tracker.probes.checks import Check, Context
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _STAGGER_MS = 100
 _SAVE_SECONDS = 2
 _LAST_DELIVERY_SECONDS = 3
+_ONLY_DELIVERY_SECONDS = 90
 # Sleeps are cut into pieces because they follow the monotonic clock, and deadlines follow the wall's.
 _LONGEST_SLEEP_MS = 10_000
 
@@ -64,11 +66,16 @@ async def run_once(plan: Plan, destination: Destination | None) -> Findings:
             outbox = Outbox(file.memory, Metrics())
             for event in events:
                 outbox.add(event)
+            delivery = asyncio.create_task(outbox.deliver(destination))
             try:
-                async with destination() as send:
-                    await outbox.flush(send)
+                await asyncio.wait_for(asyncio.shield(delivery), _ONLY_DELIVERY_SECONDS)
+            except TimeoutError:
+                raise UserError(
+                    f"the events were not taken within {_ONLY_DELIVERY_SECONDS} seconds"
+                ) from None
             finally:
                 await _save(file, outbox)
+                await _abort(delivery)
     return Findings(events, checks)
 
 
@@ -96,7 +103,7 @@ async def run_forever(plan: Plan, destination: Destination, listen: str) -> None
             with suppress(TimeoutError):
                 await asyncio.wait_for(outbox.emptied(), _LAST_DELIVERY_SECONDS)
             await _save(file, outbox)
-            delivery.cancel()
+            await _abort(delivery)
 
 
 def delays(checks: Sequence[Check]) -> list[int]:
@@ -121,6 +128,12 @@ async def repeat(check: Check, delay_ms: int) -> None:
             # Ticks that a slow run covered are dropped, but for the last one.
             tick += every * max(1, (clock() - tick) // every)
         await asyncio.sleep(0)
+
+
+async def _abort(delivery: asyncio.Task[None]) -> None:
+    """Cancelled once, a Kafka producer still waits for a broker to take its records."""
+    while delivery.cancel():
+        await asyncio.wait([delivery], timeout=1)
 
 
 async def _save(file: MemoryFile, outbox: Outbox) -> None:

@@ -25,6 +25,8 @@ class WatermarkCheck(Check):
     async def run(self) -> None:
         clock, newest = self.context.clock, None
         with self.attempt() as outcome:
-            newest = await self._database.run(partial(self._table.watermark, now_ms=clock()), self.timeout_ms)
+            newest = await self._database.run(
+                partial(self._table.watermark, now_ms=clock()), self.timeout_ms, self
+            )
         self.context.emit(Observation(self.name, clock(), newest, error=outcome.error))
         self.conclude(outcome.error)
