@@ -187,7 +187,8 @@ def _read_command(node: Node) -> tuple[str, ...]:
     if isinstance(node.value, list) and node.value:
         return tuple(item.text() for item in node.value)
     try:
-        words = shlex.split(node.text())
+        # A command pasted from a web page may have no-break spaces between its words.
+        words = shlex.split(node.text().replace("\N{NO-BREAK SPACE}", " "))
     except ValueError as error:
         raise node.error(f"cannot split the command into words: {error}") from None
     if _SHELL_WORDS.intersection(words):
