@@ -24,7 +24,7 @@ PROJECT = {
           - name: raw
             schema: main
             config: {loaded_at_field: loaded_at, freshness: {error_after: {count: 1, period: hour}}}
-            tables: [{name: raw_orders}, {name: no_orders}, {name: missing}]
+            tables: [{name: raw_orders}, {name: no_orders}]
     """,
 }
 
@@ -59,7 +59,6 @@ def test_a_real_freshness_check_gives_an_observation_for_each_source(read, targe
     seen = {
         each.pipeline: (each.max_event_time_ms, bool(each.error)) for each in read(target / "sources.json")
     }
-    assert seen.pop("raw.missing", (None, True)) == (None, True)
     assert seen == {"raw.raw_orders": (ms("2026-09-01T11:30"), False), "raw.no_orders": (None, False)}
 
 

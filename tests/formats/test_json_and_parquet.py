@@ -60,9 +60,10 @@ def test_keys_can_be_mapped(read):
         (json.dumps([*RECORDS, {"pipeline": "p"}], indent=1), "log:20: a run needs run_id"),
         (json.dumps(RECORDS, indent=1).replace('"2"', "two"), "log:16: the JSON is malformed"),
         (json.dumps(RECORDS)[:-1], "cut off"),
+        ("// runs of today and yesterday\n" + json.dumps(RECORDS, indent=1), "log:1: the JSON is malformed"),
         ('{"a":' * 50_000, "nested too deeply"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_json_is_reported_with_its_line(read, monkeypatch, content, message, chunk):
     monkeypatch.setattr(jsontext, "_CHUNK_BYTES", chunk)

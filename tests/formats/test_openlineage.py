@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tracker.formats.openlineage import LineageReader, lineage_key, memory
@@ -169,6 +169,7 @@ def test_all_events_of_a_run_share_a_key():
     ("value", "reason"),
     [
         (b'{"pipeline": "orders"}', "eventTime"),
+        (event("COMPLETED", 0, table()), "eventType 'COMPLETED'"),
         (event("COMPLETE", eventTime="noon"), "not an ISO 8601 time"),
         (event("COMPLETE", 0, table(freshness_watermark={"maxEventTime": "soon"})), "maxEventTime"),
         (event("COMPLETE", 0, table("x" * 600)), "at most 512"),
@@ -176,7 +177,7 @@ def test_all_events_of_a_run_share_a_key():
         (b" " * (MAX_LINEAGE_EVENT_BYTES + 1), "the limit is"),
         (b'{"x":' + b"[" * 100_000, "nested too deeply"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_event_is_refused_and_leaves_no_trace(value, reason):
     pending = {}
@@ -213,6 +214,7 @@ steps = st.tuples(
 
 
 @given(st.lists(steps, max_size=6), st.integers(0, 5))
+@example([("COMPLETE", 0, None, None), ("COMPLETE", 1, None, None), ("START", 0, None, None)], 0)
 def test_reading_records_again_gives_no_new_run(steps, rewind):
     values, second = [], 0
     for kind, pause, rows, watermark in steps:

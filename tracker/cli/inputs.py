@@ -19,7 +19,7 @@ def _mapping(text: str) -> tuple[str, str]:
         return right, left
     if right in FIELDS and left:
         return left, right
-    raise ValueError(f"write FIELD=COLUMN, with a field out of {', '.join(FIELDS)}")
+    raise click.BadParameter(f"write FIELD=COLUMN, with a field out of {', '.join(FIELDS)}")
 
 
 def read_options(handler: Handler) -> Handler:

@@ -15,7 +15,8 @@ from tracker.model.limits import MAX_LINEAGE_EVENT_BYTES
 # A dbt artifact is one value, and holds the compiled SQL of a whole project.
 MAX_DOCUMENT_BYTES = 128 * 1024 * 1024
 _CHUNK_BYTES = 512 * 1024
-_JSON_START = re.compile(rb"\s*(\{|\[\s*[{\]])")
+# Also after one line of something else, so that the message is about that line.
+_JSON_START = re.compile(rb"\s*+(\{|\[\s*[{\]]|[^\n]*+\n[{\[]\r?\n)")
 _OBJECT_LINE = re.compile(rb'[ \t]*\{[ \t]*"[^"].*\}[ \t]*')
 _BETWEEN_RECORDS = re.compile(r"[\s,]*")
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode

@@ -1,6 +1,7 @@
 """Puts events on the input topics, keyed by pipeline."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
@@ -87,6 +88,8 @@ class Publisher:
 
 async def publish_parcels(cluster: Cluster, topics: Topics, parcels: Iterable[Parcel]) -> int:
     """Creates the topics if they are missing, and gives the number of records published."""
+    # A topic that was just created makes the producer warn of retries. Real failures are raised.
+    logging.getLogger("aiokafka").addHandler(logging.NullHandler())
     count = 0
     async with cluster.explaining_errors():
         await ensure_topics(cluster, topics)

@@ -72,8 +72,8 @@ class LineageReader:
         if at_ms <= facts.after_ms:
             return []
         grace = 0 if event.kind == "START" else _REPEATS_WITHIN_MS
-        if facts.ended_at and at_ms > facts.ended_ms + grace:
-            facts = Facts(at_ms, after_ms=min(facts.seen_ms, at_ms - 1))
+        if facts.ended_at and at_ms > max(facts.ended_ms + grace, facts.seen_ms):
+            facts = Facts(at_ms, after_ms=facts.seen_ms)
         facts.seen_ms = max(facts.seen_ms, at_ms)
         before = {run.pipeline: run for run in self._runs(run_id, facts)}
         self._merge(facts, event)

@@ -111,7 +111,7 @@ class LineageEvent(_Camel):
 
     @property
     def kind(self) -> str:
-        return (self.event_type or "OTHER").upper()
+        return (self.event_type or "OTHER").strip().upper()
 
     @property
     def is_streaming(self) -> bool:
@@ -126,13 +126,17 @@ class LineageEvent(_Camel):
         return run_id if is_uuid or not self.job else f"{self.job.full_name[-256:]} {run_id}"
 
 
+_KINDS = ("START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER")
 _decode = msgspec.json.Decoder(LineageEvent, strict=False).decode
 
 
 def parse(value: bytes) -> LineageEvent:
     if len(value) > MAX_LINEAGE_EVENT_BYTES:
         raise ValueError(f"the event has {len(value)} bytes; the limit is {MAX_LINEAGE_EVENT_BYTES}")
-    return _decode(value)
+    event = _decode(value)
+    if event.kind not in _KINDS:
+        raise ValueError(f"eventType {event.kind[:40]!r} is none of {', '.join(_KINDS)}")
+    return event
 
 
 def lineage_key(value: bytes) -> str:
