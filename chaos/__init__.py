@@ -1,0 +1,1 @@
+"""Injects faults into real workers on a real broker, and checks that each alert comes exactly once."""
