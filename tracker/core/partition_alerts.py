@@ -29,7 +29,7 @@ def announce(
         return
     if not verdict.code & BAD and progress.last_bad_ms == start:
         progress.last_bad_ms = 0
-    incident = _incident(pipeline, start) if verdict.code & BAD else 0
+    incident = incident_of(pipeline, start) if verdict.code & BAD else 0
     zone = pipeline.terms.workdays.zone
     name = f"{pipeline.name} partition {format_time(start, zone)}"
     open_now = pipeline.state.episodes
@@ -82,7 +82,7 @@ def announce(
         )
 
 
-def _incident(pipeline: Pipeline, start_ms: int) -> int:
+def incident_of(pipeline: Pipeline, start_ms: int) -> int:
     """The start of the first partition of the incident to which this bad partition belongs."""
     progress = pipeline.progress
     if progress.last_bad_ms:
