@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from datetime import UTC, datetime
 from functools import wraps
+from inspect import isfunction
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,9 +17,25 @@ Handler = Callable[..., Any]
 Decorator = Callable[[Handler], Handler]
 
 
+class _Parsed(click.ParamType):
+    """click's own wrapper for a function drops the reason that it gives."""
+
+    def __init__(self, parse: Callable[[str], Any]) -> None:
+        self.name = parse.__name__.strip("_")
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
 def option(flag: str, *names: str, **settings: Any) -> Decorator:
     """A click option that also reads FRESHNESS_<OPTION>."""
     variable = "FRESHNESS_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    if isfunction(settings.get("type")):
+        settings["type"] = _Parsed(settings["type"])
     return click.option(flag, *names, envvar=variable, **{"show_default": True, **settings})
 
 

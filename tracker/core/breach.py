@@ -17,16 +17,13 @@ _PROBE_SLACK_MS = 5 * MINUTE
 
 
 def review(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
-    terms = pipeline.terms
-    if terms.threshold_ms is None and terms.contract.freshness.warn_ms is None:
-        return NEVER
     watermark = pipeline.watermark
-    if terms.contract.freshness.warn_ms is None:
-        return _review_limit(pipeline, alerts, now, "breach", watermark)
-    return min(
-        _review_limit(pipeline, alerts, now, "warning", watermark),
-        _review_limit(pipeline, alerts, now, "breach", watermark),
-    )
+    pipeline.timed_mark_ms = watermark.ms or NEVER
+    due = _review_limit(pipeline, alerts, now, "warning", watermark) if pipeline.terms.warns else NEVER
+    if pipeline.terms.threshold_ms is not None:
+        due = min(due, _review_limit(pipeline, alerts, now, "breach", watermark))
+    # New data will most likely move a distant deadline again, and timers on whole minutes are shared.
+    return due - due % MINUTE if now + MINUTE < due < NEVER else due
 
 
 def _review_limit(pipeline: Pipeline, alerts: Episodes, now: int, kind: AlertType, mark: Watermark) -> int:

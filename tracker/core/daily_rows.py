@@ -13,9 +13,6 @@ from tracker.model.times import NEVER
 
 def review(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
     state, terms = pipeline.state, pipeline.terms
-    if not terms.band_per_day:
-        state.band_day = 0
-        return NEVER
     workdays = terms.workdays
     if not state.band_day:
         if not pipeline.has_events:

@@ -36,6 +36,8 @@ from tracker.model.times import DAY, NEVER, WEEK, format_duration, format_time
 
 DEFAULT_RETENTION_MS = 90 * DAY
 
+_EARLIEST_DELAY_MS = -CLOCK_TOLERANCE_MS
+
 Input = Event | Command
 
 
@@ -132,7 +134,7 @@ class Engine:
                 delay = arrival - at
                 if delay > IMPORTED_MS:
                     clock.import_seen_ms = now
-                elif delay < -CLOCK_TOLERANCE_MS:
+                elif delay < _EARLIEST_DELAY_MS:
                     ahead = format_duration(-delay)
                     raise RefusedError(
                         f"its time, {format_time(at)}, is {ahead} after its arrival (limit: 5m)"
@@ -287,7 +289,7 @@ class Engine:
                 end_episodes(pipeline, now, f"{name} no longer has a contract.")
             pipeline.terms = terms
             end_episodes(pipeline, now, f"The contract of {name} no longer promises this.", terms.covers)
-        pipeline.terms, pipeline.recent_verdicts, pipeline.watchful = terms, None, True
+        pipeline.bind(terms)
         if new_name != name or not (terms.promised or pipeline.has_events):
             pipeline.erase(self._pending[pipeline.shard].records)
             self._reviews.changed.discard(pipeline)

@@ -64,6 +64,7 @@ class Episodes:
             episode = state.episodes[slot] = Episode(
                 identity, problem.type, at, self.clock.now, at, severity, "", {}, None, problem.incident_ms
             )
+        pipeline.episodes_due_ms = 0
         episode.latest_ms = max(episode.latest_ms, at)
         episode.summary, episode.details, episode.cause = problem.summary, problem.details, problem.cause
         imported = self.clock.notice(max(at, problem.evidence_ms))

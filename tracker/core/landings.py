@@ -10,19 +10,19 @@ from tracker.core.watermark import CLOCK_TOLERANCE_MS, landing_row, note_landing
 from tracker.model.errors import RefusedError
 from tracker.model.events import MAX_COUNT, Landing
 from tracker.model.limits import MAX_PARTITION_VERSIONS
-from tracker.model.times import format_time
+from tracker.model.times import NEVER, format_time
 
 _identity = attrgetter("at_ms", "landed_ms")
 
 
 def apply_landing(pipeline: Pipeline, landing: Landing, alerts: Episodes) -> bool:
     """True if the pipeline needs a review."""
-    state, terms, progress, history = pipeline.state, pipeline.terms, pipeline.progress, pipeline.landings
+    terms, progress, history, marks = pipeline.terms, pipeline.progress, pipeline.landings, pipeline.marks
     row = landing_row(landing, terms)
-    marks, clock = state.marks, alerts.clock
-    needs_review = bool(state.episodes) or not marks.landed or terms.learns or state.retired_ms > 0
-    cutoff = clock.now - clock.retention_ms
-    if not row.backfill and row.landed_ms >= cutoff and not 0 < progress.first_landed_ms <= row.landed_ms:
+    # A landing only ever raises the watermark, which matters at once only to a pipeline that had none.
+    needs_review = pipeline.watchful or pipeline.timed_mark_ms == NEVER
+    cutoff = alerts.clock.now - alerts.clock.retention_ms
+    if not (0 < progress.first_landed_ms <= row.landed_ms or row.backfill or row.landed_ms < cutoff):
         progress.first_landed_ms = row.landed_ms
         needs_review = True
     if row.at_ms < cutoff:
@@ -42,16 +42,18 @@ def apply_landing(pipeline: Pipeline, landing: Landing, alerts: Episodes) -> boo
     note_landing(marks, row)
     if twin is not None:
         pipeline.withdraw_mark(twin.watermark_ms)
+        needs_review = True
     event_time = landing.max_event_time_ms
-    if event_time and (state.episodes or event_time - row.landed_ms > CLOCK_TOLERANCE_MS):
+    if event_time and (pipeline.watchful or event_time - row.landed_ms > CLOCK_TOLERANCE_MS):
         checks.check_event_time(pipeline, alerts, row.landed_ms, event_time, _name(row))
+        needs_review = True
     if terms.schedule is None:
         if terms.band_per_event and row.rows is not None and not row.backfill:
             checks.check_rows(pipeline, alerts, row.landed_ms, row.rows, _name(row))
     elif row.at_ms < progress.next_start_ms:
         partitions.revise(pipeline, alerts, row)
         return True
-    return needs_review or twin is not None or bool(state.episodes)
+    return needs_review
 
 
 def _name(row: LandingRow) -> str:

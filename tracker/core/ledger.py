@@ -19,7 +19,12 @@ class Ledger(Timeline[Counted]):
     __slots__ = ("tally",)
 
     def __init__(
-        self, tally: Tally, tail: list[Counted] | None, row_type: type[Counted], prefix: bytes, archive: Archive
+        self,
+        tally: Tally,
+        tail: list[Counted] | None,
+        row_type: type[Counted],
+        prefix: bytes,
+        archive: Archive,
     ) -> None:
         super().__init__(tail, row_type, prefix, archive)
         self.tally = tally

@@ -8,7 +8,7 @@ from tracker.core.pipeline import Pipeline
 from tracker.core.state import FAILED, RestoreRow
 from tracker.core.watermark import note_observation
 from tracker.model.events import Observation
-from tracker.model.times import MINUTE, NEVER
+from tracker.model.times import MINUTE
 
 _RESTORE_REPORT_DELAY_MS = MINUTE
 
@@ -46,10 +46,7 @@ def _observe(pipeline: Pipeline, seen: Observation, alerts: Episodes) -> None:
 def review_restores(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
     """A restore test that does not report on time has failed."""
     test = pipeline.terms.restore_test
-    if test is None:
-        if pipeline.state.probing:
-            pipeline.probing.restore_expected_since_ms = 0
-        return NEVER
+    assert test is not None
     probing = pipeline.probing
     probing.restore_expected_since_ms = probing.restore_expected_since_ms or alerts.clock.present
     allowed = test.every_ms + test.timeout_ms + _RESTORE_REPORT_DELAY_MS

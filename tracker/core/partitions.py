@@ -20,8 +20,7 @@ _start = attrgetter("at_ms")
 
 def review(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
     schedule = pipeline.terms.schedule
-    if schedule is None:
-        return NEVER
+    assert schedule is not None
     delay = pipeline.terms.report_delay_ms
     progress = pipeline.progress
     if progress.waiting_since_ms or now - alerts.clock.import_seen_ms < IMPORTED_MS:
@@ -136,7 +135,7 @@ def _judge_next(pipeline: Pipeline, alerts: Episodes, partition: Partition) -> N
         pipeline.recent_verdicts = terms.burn.push(pipeline.recent(terms.burn.depth), bad)
     ledger.tail.append(verdict)
     ledger.count(verdict)
-    if bad or pipeline.state.episodes:
+    if bad or "burn_rate" in pipeline.state.episodes:
         known_ms = max(deadline + terms.report_delay_ms, pipeline.progress.origin_ms)
         ledger.expire(deadline - terms.window_ms)
         partition_alerts.announce(pipeline, alerts, verdict, None, versions, baseline, known_ms)

@@ -35,7 +35,7 @@ AnyTimeline = TypeVar("AnyTimeline", bound=Timeline[Any])
 
 class Pipeline:
     # What every run touches lies in the object itself, which spares a cache miss or two.
-    __slots__ = ("__dict__", "marks", "run_tally", "state", "watchful")
+    __slots__ = ("__dict__", "marks", "run_tally", "state", "timed_mark_ms", "watchful")
 
     def __init__(
         self, key: bytes, name: str, shard: int, state: State, terms: Terms, archive: Archive
@@ -43,14 +43,17 @@ class Pipeline:
         self.state = state
         self.marks = state.marks
         self.run_tally = state.runs
-        # False while a usual run can change nothing but a deadline, and that only to a later one.
+        # Whether every run calls for a review.
         self.watchful = True
+        # The watermark for which its timer was set. Only a lower one can bring the deadline forward.
+        self.timed_mark_ms = 0
         self.terms = terms
         self.key = key
         self.name = name
         self.shard = shard
         self.archive = archive
         self.due_ms = NEVER
+        self.episodes_due_ms = 0
         self.due_by_rule: list[int] = []
         self.internal = key.startswith(keys.INTERNAL)
         self.erased = False
@@ -144,6 +147,15 @@ class Pipeline:
             note_run(marks, run)
         for landing in self.landings.since():
             note_landing(marks, landing)
+
+    def bind(self, terms: Terms) -> None:
+        """A promise that is dropped and later made again owes nothing for the time between."""
+        self.terms, self.recent_verdicts, self.watchful, self.timed_mark_ms = terms, None, True, 0
+        self.due_by_rule = []
+        if not terms.band_per_day:
+            self.state.band_day = 0
+        if self.state.probing and not terms.restore_test:
+            self.state.probing.restore_expected_since_ms = 0
 
     def revive(self, now: int) -> None:
         """Nothing is owed for the time in which it was retired."""

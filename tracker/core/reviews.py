@@ -5,22 +5,30 @@ from collections.abc import Callable
 from tracker.core import breach, daily_rows, partitions, windows
 from tracker.core.episodes import Episodes, Problem
 from tracker.core.feeds import Feeds
+from tracker.core.learned.rule import review_learned
 from tracker.core.observations import review_restores
 from tracker.core.pipeline import Pipeline
+from tracker.core.terms import Terms
 from tracker.core.timers import Timers
 from tracker.model.alerts import AlertType
 from tracker.model.times import NEVER, format_time
 
 # A rule fires and resolves what it must, and gives the time at which it next needs to run.
 Rule = Callable[[Pipeline, Episodes, int], int]
-# The windows come last, since the others add rows to them.
-RULES: tuple[Rule, ...] = (
-    breach.review,
-    partitions.review,
-    daily_rows.review,
-    review_restores,
-    windows.review,
-)
+_ENDED_BY_RUNS = frozenset(("breach", "warning", "silent_success", "bad_watermark"))
+
+
+def _rules_for(terms: Terms) -> list[Rule]:
+    needed: list[tuple[object, Rule]] = [
+        (terms.threshold_ms is not None or terms.warns, breach.review),
+        (terms.schedule, partitions.review),
+        (terms.band_per_day, daily_rows.review),
+        (terms.restore_test, review_restores),
+        (terms.learns, review_learned),
+        # Last, since the others add rows to the windows.
+        (True, windows.review),
+    ]
+    return [rule for applies, rule in needed if applies]
 
 
 class Reviews:
@@ -77,28 +85,25 @@ class Reviews:
             self.end_episodes(pipeline, now, f"{pipeline.name} is retired.")
             pipeline.watchful = True
             return
-        dues = pipeline.due_by_rule
+        dues, terms = pipeline.due_by_rule, pipeline.terms
+        rules = terms.rules = terms.rules or _rules_for(terms)
         if pipeline.internal and pipeline.name in self._feeds.stored:
             dues = [self._review_feed(pipeline, now)]
         elif woken or not dues:
-            dues = pipeline.due_by_rule = [rule(pipeline, alerts, now) for rule in RULES]
+            dues = pipeline.due_by_rule = [rule(pipeline, alerts, now) for rule in rules]
         else:
             for position, rule_due in enumerate(dues):
                 if rule_due <= now:
-                    dues[position] = RULES[position](pipeline, alerts, now)
+                    dues[position] = rules[position](pipeline, alerts, now)
         due = min(dues)
         if state.episodes:
-            due = min(due, windows.review_lapses(pipeline, alerts, now), alerts.review_holds(pipeline))
-            pipeline.watchful = True
-        elif woken:
-            terms, marks = pipeline.terms, state.marks
-            # With a second source of watermarks, even a run's highest event time can be a step back.
-            pipeline.watchful = bool(
-                terms.reviews_every_run
-                or not marks.latest
-                or marks.observed
-                or (terms.allow_empty and marks.empty_latest > marks.highest)
-            )
+            if woken or pipeline.episodes_due_ms <= now:
+                lapse = windows.review_lapses(pipeline, alerts, now)
+                pipeline.episodes_due_ms = min(lapse, alerts.review_holds(pipeline))
+                pipeline.watchful = terms.reviews_every_run or not _ENDED_BY_RUNS.isdisjoint(state.episodes)
+            due = min(due, pipeline.episodes_due_ms)
+        else:
+            pipeline.watchful = terms.reviews_every_run
         if due < pipeline.due_ms:
             self.timers.set(pipeline, due)
 

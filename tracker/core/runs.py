@@ -39,16 +39,15 @@ def apply_run(pipeline: Pipeline, run: Run, alerts: Episodes) -> bool:
             tally.total[row.code] += 1
         except KeyError:
             tally.total[row.code] = 1
-        if note_run(pipeline.marks, row) and not pipeline.watchful:
+        if note_run(pipeline.marks, row) and not pipeline.watchful and row.event_ms >= pipeline.timed_mark_ms:
             return False
-        # Only the newest run can move the watermark back, and so bring a deadline forward.
-        needs_review = row.code != FAILED
+        needs_review = False
     elif row.at_ms < alerts.clock.cutoff_ms:
         note_run(pipeline.marks, row)
         note_run(pipeline.settled, row)
         return True
     else:
-        oldest, latest = tally.oldest_ms, pipeline.marks.latest
+        oldest = tally.oldest_ms
         changed, twin = pipeline.runs.record(row, _identity, _is_worse)
         if not changed:
             return False
@@ -58,14 +57,16 @@ def apply_run(pipeline: Pipeline, run: Run, alerts: Episodes) -> bool:
             pipeline.withdraw_mark(twin.event_ms)
             if twin.code == row.code:
                 return True
-        needs_review = twin is not None or tally.oldest_ms < oldest or pipeline.marks.latest < latest
+        needs_review = twin is not None or tally.oldest_ms < oldest
     episodes, terms = pipeline.state.episodes, pipeline.terms
     for check in _CHECKS:
         bad = check.is_bad(row, terms)
         if bad or (bad is False and check.type in episodes):
             _alert(pipeline, row, check, bad, alerts)
             needs_review = True
-    return needs_review or pipeline.watchful or (row.code == EMPTY and terms.allow_empty)
+    if needs_review or pipeline.watchful:
+        return True
+    return row.code != FAILED and row.event_ms > 0 and 0 < pipeline.watermark.ms < pipeline.timed_mark_ms
 
 
 def _is_worse(row: RunRow, twin: RunRow) -> bool:

@@ -178,6 +178,21 @@ class Probing(Struct, array_like=True, omit_defaults=True, gc=False):
     restore_expected_since_ms: int = 0
 
 
+class Learned(Struct, array_like=True, omit_defaults=True):
+    """How far the learned alerts have judged, what they expect next, and how wrong they have been."""
+
+    from_landings: bool
+    place_ms: int = 0
+    updated_ms: int = 0
+    interval_ms: int = 0
+    expected_ms: int = 0
+    # Whether there was history enough behind `expected_ms` to alert on it.
+    trusted: bool = False
+    overdue_ms: int = 0
+    delays: list[int] = []
+    volume_errors: list[int] = []
+
+
 class State(Struct, array_like=True, omit_defaults=True):
     watched_ms: int
     window_ms: int
@@ -199,3 +214,4 @@ class State(Struct, array_like=True, omit_defaults=True):
     # The ordinal of the next day to be held against the row band.
     band_day: int = 0
     retired_ms: int = 0
+    learned: Learned | None = None

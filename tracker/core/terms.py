@@ -1,5 +1,7 @@
 """A contract, worked out once into what the rules ask of it."""
 
+from typing import Any
+
 from tracker.core.burn import burn_rule
 from tracker.core.schedule import cron_after, schedule_of
 from tracker.core.workdays import ONE_DAY, workdays_of
@@ -12,12 +14,15 @@ _MOST_DUE_DAYS_SKIPPED = 4000
 
 class Terms:
     def __init__(self, contract: Contract | None) -> None:
+        # Filled in by the first review.
+        self.rules: list[Any] = []
         self.promised = contract is not None
         self.contract = contract = contract or Contract(name="")
         self.workdays = workdays_of(contract.timezone, contract.calendar)
         self.schedule = schedule = schedule_of(contract)
         self.window_ms = contract.window_ms
         self.threshold_ms = contract.freshness.threshold_ms
+        self.warns = contract.freshness.warn_ms is not None
         self.allow_empty = contract.row_band.allow_empty
         self.use_highest = contract.freshness.watermark == "highest"
         self.probed = contract.probe is not None and contract.probe.measures_watermark

@@ -55,7 +55,9 @@ def _block_decoder(row_type: type[Row]) -> Callable[[bytes], list[Any]]:
 class Timeline(Generic[AnyRow]):
     __slots__ = ("_archive", "_blocks", "_changed", "_packed", "_prefix", "_row_type", "tail")
 
-    def __init__(self, tail: list[AnyRow] | None, row_type: type[AnyRow], prefix: bytes, archive: Archive) -> None:
+    def __init__(
+        self, tail: list[AnyRow] | None, row_type: type[AnyRow], prefix: bytes, archive: Archive
+    ) -> None:
         # None for a subclass that keeps the tail in its own way.
         if tail is not None:
             self.tail = tail

@@ -1,6 +1,6 @@
 """The watermark. Every update is a maximum or a minimum, so order and repetition cannot matter."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from tracker.core.state import EMPTY, FAILED, WROTE, LandingRow, Marks, RunRow
 from tracker.core.terms import Terms
@@ -11,7 +11,7 @@ from tracker.model.times import MINUTE
 CLOCK_TOLERANCE_MS = 5 * MINUTE
 
 
-class Watermark(NamedTuple):
+class Watermark(Struct, gc=False):
     """All 0 while there is no data."""
 
     ms: int
@@ -21,20 +21,22 @@ class Watermark(NamedTuple):
 
 
 def watermark_of(marks: Marks, terms: Terms) -> Watermark:
-    latest, highest = (marks.observed_at, marks.observed), marks.observed_highest
+    set_ms, value, highest = marks.observed_at, marks.observed, marks.observed_highest
     if not terms.probed:
-        if marks.latest:
-            latest, highest = max(latest, (marks.latest_at, marks.latest)), max(highest, marks.highest)
+        if not value:
+            set_ms, value, highest = marks.latest_at, marks.latest, marks.highest
+        elif marks.latest:
+            set_ms, value = max((set_ms, value), (marks.latest_at, marks.latest))
+            highest = max(highest, marks.highest)
         if terms.allow_empty:
-            latest = max(latest, (marks.empty_latest_at, marks.empty_latest))
+            set_ms, value = max((set_ms, value), (marks.empty_latest_at, marks.empty_latest))
             highest = max(highest, marks.empty_highest)
         elif not highest:
-            latest, highest = (marks.empty_first_at, marks.empty_first), marks.empty_first
-    set_ms, value = latest
+            set_ms, value, highest = marks.empty_first_at, marks.empty_first, marks.empty_first
     if terms.use_highest:
         value = highest
     if marks.landed > value and not terms.probed:
-        return Watermark(marks.landed, marks.landed_at, max(highest, marks.landed))
+        return Watermark(marks.landed, marks.landed_at, highest if highest > marks.landed else marks.landed)
     return Watermark(value, set_ms, highest)
 
 
@@ -63,7 +65,7 @@ def landing_row(landing: Landing, terms: Terms) -> LandingRow:
 
 
 def note_run(marks: Marks, row: RunRow) -> bool:
-    """True for the usual run: it wrote rows, and its event time is the highest yet."""
+    """True for the usual run, which succeeded with a believable event time and did not write nothing."""
     at, mark = row.at_ms, row.event_ms
     if not mark or row.backfill or mark - at > CLOCK_TOLERANCE_MS:
         return False
@@ -73,8 +75,8 @@ def note_run(marks: Marks, row: RunRow) -> bool:
             marks.latest = mark
         if mark > marks.highest:
             marks.highest = mark
-            return True
-    elif row.code == EMPTY:
+        return True
+    if row.code == EMPTY:
         if not marks.empty_first or (at, -mark) < (marks.empty_first_at, -marks.empty_first):
             marks.empty_first_at, marks.empty_first = at, mark
         if (at, mark) > (marks.empty_latest_at, marks.empty_latest):

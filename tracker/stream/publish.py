@@ -43,7 +43,7 @@ class Publisher:
         self._producer = AIOKafkaProducer(
             **self._cluster.client_options(),
             enable_idempotence=True,
-            compression_type="lz4",
+            compression_type="snappy",
             max_batch_size=_BATCH_BYTES,
             max_request_size=2 * MAX_LINEAGE_EVENT_BYTES,
         )
