@@ -29,6 +29,8 @@ class Position(Struct):
     # The sequence numbers of the kept blocks of alerts.
     first_alerts: int = 0
     next_alerts: int = 0
+    # After a broker outage, alerts are held until then, whichever worker has the shard.
+    grace_ends_ms: int = 0
 
 
 class _Versioned(Struct):
