@@ -65,6 +65,8 @@ class Episodes:
                 identity, problem.type, at, self.clock.now, at, severity, "", {}, None, problem.incident_ms
             )
         pipeline.episodes_due_ms = 0
+        # The run that ends it may come before the next review.
+        pipeline.watchful = True
         episode.latest_ms = max(episode.latest_ms, at)
         episode.summary, episode.details, episode.cause = problem.summary, problem.details, problem.cause
         imported = self.clock.notice(max(at, problem.evidence_ms))
