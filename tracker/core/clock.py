@@ -23,6 +23,8 @@ class Clock:
         # What was due up to this time is unknown, not missing: a replay's `--since`.
         self.known_from_ms = 0
         self.import_seen_ms = 0
+        # By shard, the time of its stored state. After a takeover that can be later than `now`.
+        self.stored_at: dict[int, int] = {}
 
     @property
     def present(self) -> int:

@@ -80,6 +80,11 @@ class Reviews:
         state, alerts, now = pipeline.state, self._alerts, self._clock.now
         if pipeline.erased:
             return
+        stored_at = self._clock.stored_at.get(pipeline.shard, 0)
+        if now < stored_at:
+            if stored_at < pipeline.due_ms:
+                self.timers.set(pipeline, stored_at)
+            return
         self.changed.add(pipeline)
         if state.retired_ms:
             self.end_episodes(pipeline, now, f"{pipeline.name} is retired.")

@@ -91,6 +91,7 @@ class Session:
             shard_count=shard_count,
             retention_ms=retention_ms,
         )
+        self.engine.clock.stored_at = {shard: each.clock_ms for shard, each in self.positions.items()}
         self.contracts = contracts
         self._lineage = LineageReader(self.engine.open_lineage_runs, contracts)
         self._refusals: dict[int, list[Refusal]] = {}
