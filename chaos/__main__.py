@@ -23,9 +23,7 @@ def show(results):
     print(f"\nSeed {results['seed']}, {results['seconds']} s.")
     if takeovers:
         seconds = report.show_spread(report.spread(takeovers), ".1f")
-        print(
-            f"A killed worker's pipelines were watched again after {seconds} s; the goal is {TAKEOVER_GOAL_SECONDS}."
-        )
+        print(f"Watched again {seconds} s after a worker was killed; the goal is {TAKEOVER_GOAL_SECONDS} s.")
     if results["full_disk_by"]:
         print(f"Disks were filled by {results['full_disk_by']}.")
     for name, found in findings.items():

@@ -121,7 +121,7 @@ def restart_broker(stage, worker, random):
 
 
 def cut_off_broker(stage, worker, random):
-    """One worker does not live through it, and another is killed soon after: neither may page on its return."""
+    """One worker dies in it, and another soon after. Neither may page anyone on its return."""
     stage.workload.cut_off = True
     stage.broker.stop()
     time.sleep(OUTAGE_SECONDS)

@@ -106,7 +106,7 @@ class Fleet:
         self.workers = [Worker(folder / f"worker-{n}", launcher_options, options) for n in range(WORKERS)]
 
     def await_watching(self, without=()):
-        """Until the running workers are ready and own each shard once. Each has some, so a trap can spring."""
+        """Until the running workers are ready and own each shard once."""
         workers = [each for each in self.workers if each.process and each not in without]
         states = []
 

@@ -79,7 +79,7 @@ class Workload:
             raise ChaosError(f"the workload was not delivered: {self._failures[:3]}")
 
     def abort_a_transaction(self, open_seconds):
-        """Its records would all cause alerts or refusals. One that is committed follows from the same producer."""
+        """Its records would all cause alerts or refusals. The same producer then commits one."""
         producer = Producer(self._kafka.settings | {"transactional.id": f"upstream-{next(self._ids)}"})
         producer.init_transactions(PATIENCE_SECONDS)
         producer.begin_transaction()

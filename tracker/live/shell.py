@@ -10,7 +10,7 @@ from tracker.live.session import Counters, Kind, Session, wall_ms
 from tracker.model.times import MINUTE, SECOND
 
 STUCK_AFTER_MS = MINUTE
-# After an outage, producers need a while to deliver what they kept: as long as the outage, within these bounds.
+# After an outage, producers need time to deliver what they kept: as long as it lasted, within these bounds.
 SHORTEST_OUTAGE_MS = 15 * SECOND
 LONGEST_OUTAGE_GRACE_MS = 5 * MINUTE
 
@@ -56,7 +56,8 @@ class Shell(ABC):
         self.session: Session | None = None
         # When the main loop last showed that it is not stuck.
         self.alive_ms = wall_ms()
-        self._grace_ends_ms = 0
+        # Until then, alerts are held as they are in a backlog.
+        self.grace_ends_ms = 0
         # Events are millions of short-lived objects without cycles; the collector would only rescan state.
         gc.set_threshold(200_000, 20, 50)
 
@@ -86,14 +87,17 @@ class Shell(ABC):
         """Events could not be delivered from then until now."""
         now = wall_ms()
         if now - since_ms >= SHORTEST_OUTAGE_MS:
-            self._grace_ends_ms = now + min(now - since_ms, LONGEST_OUTAGE_GRACE_MS)
+            self.extend_grace(now + min(now - since_ms, LONGEST_OUTAGE_GRACE_MS))
+
+    def extend_grace(self, until_ms: int) -> None:
+        self.grace_ends_ms = max(self.grace_ends_ms, until_ms)
 
     def set_time(self, session: Session) -> int:
         now = self.alive_ms = session.engine.clock.wall = wall_ms()
-        if now < self._grace_ends_ms:
+        if now < self.grace_ends_ms:
             session.engine.clock.in_backlog = True
         return now
 
     def caught_up(self, session: Session) -> None:
-        if session.engine.clock.wall >= self._grace_ends_ms:
+        if session.engine.clock.wall >= self.grace_ends_ms:
             session.engine.caught_up()

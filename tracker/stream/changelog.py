@@ -5,6 +5,8 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from aiokafka.errors import KafkaError
+
 from tracker.core import keys
 from tracker.core.timeline import Records
 from tracker.live.session import wall_ms
@@ -101,6 +103,8 @@ async def stored_shard_count(reader: Reader, topic: str) -> int | None:
     cursor = Cursor(topic, 0, (await reader.offsets([(topic, 0)], EARLIEST))[topic, 0])
     while cursor.has_more:
         await reader.fetch([cursor], 0, skip_to_start)
+        if cursor.error:
+            raise KafkaError(f"cannot read {topic}: {cursor.error}")
         for record in cursor.records:
             if record.key == keys.POSITION:
                 return decode_position(record.value, f"topic {topic}").shard_count

@@ -8,7 +8,9 @@ do not keep state, output and offsets together. `tests/stream/test_group.py` cov
 
 import asyncio
 import hashlib
+import logging
 import socket
+import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -16,14 +18,32 @@ from typing import Any
 
 import faust
 from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    InconsistentGroupProtocolError,
+    InvalidGroupIdError,
+    InvalidSessionTimeoutError,
+    KafkaError,
+)
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
 from tracker.stream.cluster import Cluster, Topics
 
+log = logging.getLogger(__name__)
+# Faust would log each step of its start under this module's name.
+_faust_log = logging.getLogger("faust")
+
 # A dead worker's shards are given to the others after this long. Brokers allow 6 s and up by default.
 SESSION_TIMEOUT_MS = 8_000
 _HEARTBEAT_MS = 500
+_REPEAT_SECONDS = 30
+_REFUSALS = (
+    GroupAuthorizationFailedError,
+    InconsistentGroupProtocolError,
+    InvalidGroupIdError,
+    InvalidSessionTimeoutError,
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +55,8 @@ class Assignment:
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
+    logger = _faust_log
+
     def _create_worker_consumer(self, transport: Any) -> Any:
         app = self.app
         return AIOKafkaConsumer(
@@ -64,6 +86,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
 
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
+    logger = _faust_log
+
     def _new_consumer_thread(self) -> Any:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
@@ -82,6 +106,7 @@ class _GroupOnly(BootStrategy):  # type: ignore[misc]
 
 class _App(faust.App):  # type: ignore[misc]
     BootStrategy = _GroupOnly
+    logger = _faust_log
 
     cluster: Cluster
     instance_id: str
@@ -121,7 +146,31 @@ class Membership:
 
     def check(self) -> None:
         """Raise what has put this worker out of the group for good, such as a missing permission."""
-        self._app.consumer._thread._consumer._coordinator.check_errors()
+        coordinator = self._app.consumer._thread._consumer._coordinator
+        try:
+            coordinator.check_errors()
+        except KafkaError as error:
+            if isinstance(error, _REFUSALS) or coordinator._coordination_task.done():
+                raise
+            # Such as a coordinator that is still loading after a restart. aiokafka tries again now.
+            log.warning("the group is in trouble: %s", error)
+
+
+class _Unrepeated(logging.Filter):
+    """While a broker is away, aiokafka reports each attempt to reach it, many times a second."""
+
+    def __init__(self) -> None:
+        self._next_time: dict[object, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        now = time.monotonic()
+        if now < self._next_time.get(record.msg, 0):
+            return False
+        self._next_time[record.msg] = now + _REPEAT_SECONDS
+        return True
+
+
+_unrepeated = _Unrepeated()
 
 
 @asynccontextmanager
@@ -135,6 +184,8 @@ async def join_group(
     on_change: Callable[[Assignment | None], None],
 ) -> AsyncIterator[Membership]:
     """`on_change` gets None when a rebalance begins, and the new assignment when it ends."""
+    for name in ("aiokafka", "aiokafka.consumer.group_coordinator"):
+        logging.getLogger(name).addFilter(_unrepeated)
     app = _App(
         topics.app_id,
         broker=[f"kafka://{broker}" for broker in cluster.brokers.split(",")],

@@ -22,29 +22,22 @@ from tracker.model.errors import UserError
 from tracker.model.times import MINUTE, SECOND, format_duration
 from tracker.store.shard import ShardStore, StoreError, exclusive
 from tracker.stream import changelog
-from tracker.stream.checkpoint import ShardWriter, checkpoint, start_writers
+from tracker.stream.checkpoint import ShardWriter, start_writers
 from tracker.stream.cluster import Cluster, Topics
 from tracker.stream.gateway import Gateway
 from tracker.stream.group import Assignment, Membership, join_group
 from tracker.stream.inputs import Inputs
 from tracker.stream.reader import Reader
 from tracker.stream.topics import check_topics, ensure_topics
+from tracker.stream.watch import Watch
 
 log = logging.getLogger(__name__)
 
-_CHECKPOINT_MS = SECOND
-# In a backlog no alert is waiting, and the cost of a checkpoint grows with the pipelines that changed.
-_BACKLOG_CHECKPOINT_MS = 5 * SECOND
-_BACKLOG_CHECKPOINT_EVENTS = 1_000_000
-_IDLE_CHECKPOINT_MS = 30 * SECOND
-# A steady stream of alerts must leave time to read.
-_SHORTEST_CHECKPOINT_GAP_MS = 25
-_SHORTEST_ROUND_SECONDS = 0.005
 _RETRY_SECONDS = 1.5
 _READY_LAG_MS = 5 * SECOND
-# An input that stalls for longer leaves too much unread to call what is open news.
-_LONGEST_STALL_MS = 15 * MINUTE
+# So many within this time, and rebuilding the folder is not going to help.
 _MOST_DISK_FAILURES = 3
+_DISK_FAILURE_MEMORY_MS = 60 * MINUTE
 
 
 @dataclass(frozen=True)
@@ -71,7 +64,8 @@ class Worker(Shell):
         self._doing = "connecting to Kafka"
         self._reading_since_ms: int | None = None
         self._unreachable_since_ms = 0
-        self._disk_failures = 0
+        self._fixed_shard_count: int | None = None
+        self._disk_failures_ms: list[int] = []
 
     def stop(self) -> None:
         self._stopping = True
@@ -132,6 +126,8 @@ class Worker(Shell):
                 self._membership: Membership = await stack.enter_async_context(joining)
                 while not self._stopping:
                     self._membership.check()
+                    # Waiting for the broker or the group is not being stuck: a restart would not help.
+                    self.alive_ms = wall_ms()
                     if self._assignment and not self._rebalancing:
                         await self._serve_or_recover(self._assignment)
                     else:
@@ -167,36 +163,35 @@ class Worker(Shell):
         try:
             await self._serve(assignment)
         except StoreError as error:
-            self._disk_failures += 1
+            recent = [each for each in self._disk_failures_ms if each > wall_ms() - _DISK_FAILURE_MEMORY_MS]
+            self._disk_failures_ms = [*recent, wall_ms()]
             self._keep_stores(frozenset())
-            if self._disk_failures >= _MOST_DISK_FAILURES:
+            if len(self._disk_failures_ms) >= _MOST_DISK_FAILURES:
                 raise UserError(f"stopping, so that other workers take over: {error}") from None
             log.error("rebuilding the data folder from the changelog: %s", error)
             for folder in self._folder.glob("shard-*"):
                 shutil.rmtree(folder, ignore_errors=True)
         except (KafkaError, OSError) as error:
+            self._unreachable_since_ms = self._unreachable_since_ms or wall_ms()
             self._doing = f"recovering from {error!r}"
             log.warning("%s", self._doing)
-            self.alive_ms = wall_ms()
             # Also gives a worker that was fenced the time to learn that it has lost its shards.
-            await asyncio.sleep(_RETRY_SECONDS)
+            await self._wait(asyncio.ensure_future(asyncio.sleep(_RETRY_SECONDS)), assignment)
 
     async def _serve(self, assignment: Assignment) -> None:
         cluster, topics = self._settings.cluster, self._settings.topics
         async with AsyncExitStack() as stack:
+            log_reader = await stack.enter_async_context(Reader(cluster, [topics.changelog]))
             self._doing = "restoring state from the changelog"
-            try:
-                log_reader = await stack.enter_async_context(Reader(cluster, [topics.changelog]))
-            except KafkaError:
-                self._unreachable_since_ms = self._unreachable_since_ms or wall_ms()
-                raise
-            self._keep_stores(assignment.active | assignment.standby)
             self.shard_count = await self._stored_shard_count(log_reader) or self.shard_count
+            self._keep_stores(frozenset(self._real(assignment.active | assignment.standby)))
             active = {shard: self._stores[shard] for shard in self._real(assignment.active)}
             standby = {shard: self._stores[shard] for shard in self._real(assignment.standby)}
             writers = {shard: ShardWriter(cluster, topics, shard) for shard in active}
             stack.push_async_callback(lambda: asyncio.gather(*(each.close() for each in writers.values())))
             await start_writers(writers.values())
+            self.note_outage(self._unreachable_since_ms or wall_ms())
+            self._unreachable_since_ms = 0
             restoring = _background(
                 stack, changelog.follow(log_reader, topics.changelog, active, forever=False)
             )
@@ -222,16 +217,27 @@ class Worker(Shell):
             log.info("watching %d pipelines in shards %s", len(session.engine.pipelines), sorted(active))
             self.session, self._inputs = session, inputs
             self._reading_since_ms = self._reading_since_ms or wall_ms()
+            watch = Watch(self, session, inputs, reader, writers)
+
+            def is_over() -> bool:
+                if following.done():
+                    following.result()
+                return self._is_over(assignment)
+
             try:
-                await self._watch(assignment, session, inputs, reader, writers, following)
+                await watch.run(is_over)
+            except (KafkaError, OSError):
+                self._unreachable_since_ms = watch.reached_ms
+                raise
             finally:
                 self.session = self._inputs = None
 
     async def _stored_shard_count(self, reader: Reader) -> int | None:
-        for store in self._stores.values():
-            if (position := store.position) and position.shard_count == self.shard_count:
-                return position.shard_count
-        return await changelog.stored_shard_count(reader, self._settings.topics.changelog)
+        """Never from the data folder, which may be from another changelog."""
+        if self._fixed_shard_count is None:
+            topic = self._settings.topics.changelog
+            self._fixed_shard_count = await changelog.stored_shard_count(reader, topic)
+        return self._fixed_shard_count
 
     def _is_over(self, assignment: Assignment) -> bool:
         self._membership.check()
@@ -244,71 +250,6 @@ class Worker(Shell):
             self.alive_ms = wall_ms()
             await asyncio.wait([task], timeout=0.05)
         return task.done() and task.result() is None
-
-    async def _watch(
-        self,
-        assignment: Assignment,
-        session: Session,
-        inputs: Inputs,
-        reader: Reader,
-        writers: dict[int, ShardWriter],
-        following: "asyncio.Future[None]",
-    ) -> None:
-        engine, counters = session.engine, self.counters
-        last_ms, events_then, urgent, was_drained = wall_ms(), counters.events, True, False
-        checked_ms = last_ms
-        while True:
-            began = asyncio.get_running_loop().time()
-            await inputs.fetch()
-            self._note_reachability(inputs)
-            now = self.set_time(session)
-            urgent |= session.follow(self.contracts.current)
-            engine.advance(inputs.step())
-            drained = inputs.drained
-            if drained and now - engine.clock.now < _LONGEST_STALL_MS:
-                self.caught_up(session)
-            since, over = now - last_ms, self._is_over(assignment)
-            if engine.clock.in_backlog and not drained:
-                due = (
-                    since >= _BACKLOG_CHECKPOINT_MS
-                    or counters.events - events_then >= _BACKLOG_CHECKPOINT_EVENTS
-                )
-            elif session.has_news or (drained and urgent):
-                due = since >= _SHORTEST_CHECKPOINT_GAP_MS
-            else:
-                due = since >= (_CHECKPOINT_MS if inputs.has_moved else _IDLE_CHECKPOINT_MS)
-            urgent |= not (drained or was_drained)
-            was_drained = drained
-            if due or over or now - checked_ms >= _CHECKPOINT_MS:
-                # Timers may have fired for want of events that are on a partition we did not know of.
-                if len(await self._partitions(reader)) != len(inputs.cursors):
-                    log.info("an input topic has new partitions")
-                    return
-                checked_ms = now
-            if due or over:
-                await checkpoint(session, writers, inputs.record_offsets())
-                inputs.checkpointed()
-                last_ms, events_then, urgent, self._disk_failures = wall_ms(), counters.events, False, 0
-            if over:
-                return
-            if following.done():
-                following.result()
-            pause = began + _SHORTEST_ROUND_SECONDS - asyncio.get_running_loop().time()
-            await asyncio.sleep(max(pause, 0) if drained else 0)
-
-    async def _partitions(self, reader: Reader) -> list[tuple[str, int]]:
-        try:
-            return await reader.partitions()
-        except KafkaError:
-            self._unreachable_since_ms = self._unreachable_since_ms or wall_ms()
-            raise
-
-    def _note_reachability(self, inputs: Inputs) -> None:
-        if any(cursor.error for cursor in inputs.cursors):
-            self._unreachable_since_ms = self._unreachable_since_ms or wall_ms()
-        elif self._unreachable_since_ms:
-            self.note_outage(self._unreachable_since_ms)
-            self._unreachable_since_ms = 0
 
 
 def _background(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> "asyncio.Task[None]":
