@@ -99,6 +99,11 @@ class Reader:
             raise KafkaError(f"missing, or not ours to read: {', '.join(missing)}")
         return [(topic, partition) for topic in self._topics for partition in sorted(known(topic))]
 
+    async def existing(self, topics: Sequence[str]) -> list[tuple[str, int]]:
+        """The partitions of those that exist. Asking creates none."""
+        known = (await self._client.fetch_all_metadata()).partitions_for_topic
+        return [(topic, partition) for topic in topics for partition in sorted(known(topic) or ())]
+
     async def offsets(self, partitions: Iterable[tuple[str, int]], at: int) -> dict[tuple[str, int], int]:
         """`EARLIEST`, `LATEST`, or the first offset from a timestamp on, which is -1 if there is none."""
         found: dict[tuple[str, int], int] = {}
