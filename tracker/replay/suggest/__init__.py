@@ -1,0 +1,1 @@
+"""Contracts that a history supports, each tried on that history."""
