@@ -115,7 +115,8 @@ due AS (
          AND EXISTS (SELECT 1 FROM versions v WHERE v.start = s.start AND NOT v.backfill)))
 ),
 visible AS (
-  SELECT v.*, (SELECT rows FROM versions b WHERE b.start = d.week_before ORDER BY landed DESC LIMIT 1) AS baseline
+  SELECT v.*, (SELECT rows FROM versions b WHERE b.start = d.week_before ORDER BY landed DESC LIMIT 1)
+    AS baseline
   FROM due d JOIN versions v USING (start)
   WHERE v.landed >= coalesce(
     (SELECT max(landed) FROM versions e WHERE e.start = d.start AND e.landed <= d.deadline), 0)

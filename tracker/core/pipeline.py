@@ -14,13 +14,13 @@ from tracker.core.state import (
     BAD,
     WROTE,
     LandingRow,
+    ListTally,
     Marks,
     Probing,
     Progress,
     RestoreRow,
     StaleSpan,
     State,
-    ListTally,
     Verdict,
 )
 from tracker.core.terms import Terms

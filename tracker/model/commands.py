@@ -1,4 +1,4 @@
-"""What operators tell a running tracker. On Kafka these travel on the commands topic, which all workers read."""
+"""What operators tell a running tracker. On Kafka they travel on a topic that all workers read."""
 
 from msgspec import Struct
 

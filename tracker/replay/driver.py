@@ -49,7 +49,7 @@ def replayed(
 ) -> Iterator[Engine]:
     """The engine as of `until_ms`, or else of the last event. Its history can be read inside the block.
 
-    Watching begins with the first event. An event that the core refuses is an error, unless `on_refusal` is set.
+    Watching begins with the first event. An event that the core refuses is an error, without `on_refusal`.
     """
     with ExitStack() as stack:
         # Millions of objects without cycles, which the collector would scan again and again.

@@ -49,7 +49,7 @@ def _options() -> Options:
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Keep other trackers out of a data folder. Without this, a locked shard would look like a damaged one."""
+    """Keep other trackers out of a data folder. Otherwise a locked shard would look like a damaged one."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = (folder / "lock").open("a")
@@ -69,7 +69,7 @@ class ShardStore:
         self.folder = folder
         self._write = WriteOptions()
         self._write.sync = durable  # type: ignore[method-assign,assignment]  # the stub is wrong
-        self._write.disable_wal = not durable
+        self._write.disable_wal = not durable  # type: ignore[method-assign,assignment]
         self._open()
 
     def _open(self) -> None:

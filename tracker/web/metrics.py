@@ -22,7 +22,7 @@ PER_PIPELINE = {
     "freshness_in_breach": "1 while a breach is open.",
     "freshness_silent_success_runs_total": "Runs that succeeded and wrote no rows.",
     "freshness_sli_ratio": "Good over total in the contract's window.",
-    "freshness_error_budget_remaining_ratio": "The share of the error budget that is left; below 0 when overspent.",
+    "freshness_error_budget_remaining_ratio": "The share of the budget left; below 0 when overspent.",
     "freshness_burn_rate": "How fast the last `window` partitions spent the budget; 1 is exactly on target.",
 }
 
