@@ -87,6 +87,8 @@ class Report(Figures, omit_defaults=True):
     overall: Figures | None = None
     targets: list[Outcome] = []
     grid: list[Cell] = []
+    # Set if the range reaches back beyond a running tracker's retention, which begins here.
+    kept_from_ms: int | None = None
 
 
 def report_of(
@@ -192,7 +194,7 @@ def _figures(
 
 def _count_codes(ledger: Ledger[Any], since_ms: int, until_ms: int) -> dict[int, int]:
     rows = ledger.since(since_ms + 1)
-    if ledger.tail and ledger.tail[-1].at_ms > until_ms:
+    if (newest := next(ledger.before(), None)) and newest.at_ms > until_ms:
         rows = takewhile(lambda row: row.at_ms <= until_ms, rows)
     return Counter(map(_code, rows))
 

@@ -12,7 +12,7 @@ from tracker.core.budget import allowance
 from tracker.core.burn import BurnRule, burn_rule
 from tracker.core.partition_alerts import incident_of
 from tracker.core.pipeline import Pipeline
-from tracker.core.state import BAD, State, Tally, Verdict
+from tracker.core.state import BAD, ListTally, State, Verdict
 from tracker.core.terms import Terms
 from tracker.core.timeline import EmptyArchive
 from tracker.model.times import MINUTE, WEEK
@@ -48,7 +48,7 @@ class Judged:
         self._bad_at = [position for position, verdict in enumerate(verdicts) if verdict.code & BAD]
         self.bad = [verdicts[position] for position in self._bad_at]
         # The core's rule keeps its place in a pipeline, and the real one must not be disturbed.
-        state = State(0, 0, 0, verdicts=Tally(verdicts, {}, {}))
+        state = State(0, 0, 0, verdicts=ListTally(rows=verdicts))
         stand_in = Pipeline(b"", "", 0, state, terms, EmptyArchive())
         self.incidents = [
             list(group) for _, group in groupby(self.bad, lambda each: incident_of(stand_in, each.at_ms))

@@ -13,10 +13,10 @@ _WORK_SECONDS = 0.005
 _PAUSE_SECONDS = 0.001
 
 
-async def in_slices(items: Sequence[Item]) -> AsyncIterator[Sequence[Item]]:
+async def in_slices(items: Sequence[Item], size: int = _SLICE) -> AsyncIterator[Sequence[Item]]:
     pause_at = time.perf_counter() + _WORK_SECONDS
-    for start in range(0, len(items), _SLICE):
-        yield items[start : start + _SLICE]
+    for start in range(0, len(items), size):
+        yield items[start : start + size]
         if time.perf_counter() > pause_at:
             await asyncio.sleep(_PAUSE_SECONDS)
             pause_at = time.perf_counter() + _WORK_SECONDS
