@@ -20,6 +20,8 @@ from tracker.web import metrics
 from tracker.web.api import Api
 from tracker.web.fleet import Fleet, json_response
 from tracker.web.guard import add_headers, guard, is_loopback
+from tracker.web.pages import Pages
+from tracker.web.reports import Reports
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +86,8 @@ def application(shell: Shell, listen: Listen) -> web.Application:
     fleet = Fleet(shell, listen.token)
     app.add_routes([web.get("/metrics", scrape), web.get("/healthz", health), web.get("/readyz", ready)])
     app.add_routes(Api(fleet).routes())
+    app.add_routes(Reports(fleet).routes())
+    app.add_routes(Pages(fleet).routes())
     return app
 
 

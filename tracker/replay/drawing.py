@@ -1,0 +1,98 @@
+"""What the live pages and the report have in common: templates, words and one pipeline's charts."""
+
+from datetime import tzinfo
+from itertools import islice
+from typing import Any, NamedTuple
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from tracker.core.pipeline import Pipeline
+from tracker.core.state import EMPTY, FAILED, RunRow
+from tracker.core.views import Sli
+from tracker.model.sentences import exact_duration
+from tracker.model.times import format_duration, to_datetime
+from tracker.replay.ages import Ages, ages_of
+from tracker.replay.charts import Grid, Plot, age_plot, budget_plot, partition_grid
+from tracker.replay.figures import Report
+
+_RUNS_DRAWN = 40
+_CAUSES = {
+    "no_data": "No data",
+    "no_runs": "No new runs",
+    "runs_failing": "Failing runs",
+    "silent_success": "Successful runs that write nothing",
+    "watermark_stalled": "Watermark stalled",
+    "watermark_regressed": "Watermark went back",
+    "probe_failing": "Failing probe",
+    "upstream": "Stale upstream",
+}
+
+
+class Charts(NamedTuple):
+    zone: tzinfo
+    limit_ms: int | None
+    ages: Ages
+    age: Plot
+    grid: Grid | None
+    budget: Plot | None
+    # The newest, oldest first.
+    runs: list[RunRow]
+
+
+def charts_of(pipeline: Pipeline, report: Report, age_since_ms: int, most_rows: int) -> Charts:
+    zone, limit = pipeline.terms.workdays.zone, pipeline.terms.threshold_ms
+    ages = ages_of(pipeline, age_since_ms, report.until_ms, most_rows)
+    return Charts(
+        zone,
+        limit,
+        ages,
+        age_plot(ages, limit, (report.overall or report).breaches, zone),
+        partition_grid(report.grid, zone) if report.grid else None,
+        budget_plot(report.budget, report.until_ms, zone) if report.budget else None,
+        list(islice(pipeline.runs.before(), _RUNS_DRAWN))[::-1],
+    )
+
+
+def environment(*packages: str) -> Environment:
+    """Finds templates in these packages' `templates` folders, and in this one's."""
+    loader = ChoiceLoader([PackageLoader(name) for name in (*packages, "tracker.replay")])
+    made = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    filters: dict[str, Any] = {
+        "duration": format_duration,
+        "exact": exact_duration,
+        "when": _when,
+        "brief": _brief,
+        "share": _share,
+        "percent": lambda ratio: f"{float(ratio) * 100:.10g}%",
+        "number": lambda value: f"{round(value, 2):,.15g}",
+        "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+        "cause": lambda cause: _CAUSES.get(cause, ""),
+        "words": lambda name: name.replace("_", " "),
+    }
+    made.filters.update(filters)
+    made.globals.update(EMPTY=EMPTY, FAILED=FAILED)
+    return made
+
+
+def _when(ms: int, zone: tzinfo, pattern: str = "%b %H:%M") -> str:
+    moment = to_datetime(ms, zone)
+    return f"{moment.day} {moment:{pattern}}"
+
+
+def _share(sli: Sli) -> str:
+    """Never rounded up to a perfect score."""
+    return "100%" if sli.good == sli.total else f"{min(sli.good / sli.total, 0.9999):.2%}"
+
+
+def _brief(count: int) -> str:
+    size, suffix = next(
+        each for each in ((10**9, "bn"), (10**6, "M"), (1000, "k"), (1, "")) if count >= each[0]
+    )
+    return f"{count / size:.{int(count < 10 * size and size > 1)}f}{suffix}"
