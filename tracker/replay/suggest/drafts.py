@@ -9,7 +9,7 @@ import yaml
 
 from tracker.core.views import Sli
 from tracker.formats.contracts import parse_contracts
-from tracker.formats.contracts.schedules import WEEKDAYS
+from tracker.formats.contracts.schedules import WEEKDAYS, is_sub_daily
 from tracker.model.contracts import is_pattern
 from tracker.model.errors import UserError
 from tracker.model.times import DAY, HOUR, MINUTE, WEEK, format_duration
@@ -28,7 +28,7 @@ class Draft:
     threshold_ms: int | None = None
     row_band: tuple[int, int] | None = None
     every: int | str | None = None
-    deadline_ms: int = 0
+    deadline_ms: int | None = None
     # In percent.
     target: str | None = None
     availability: str | None = None
@@ -49,7 +49,7 @@ def can_be_named(name: str) -> bool:
         return True
     try:
         text = f"pipelines:\n{_key(name)}\n    service_levels: {{freshness: 1h}}"
-        return not is_pattern(name) and name in parse_contracts(text).named
+        return name.isprintable() and not is_pattern(name) and name in parse_contracts(text).named
     except UserError:
         return False
 
@@ -105,24 +105,29 @@ def _entry(draft: Draft) -> list[str]:
     if draft.row_band:
         caused = _caused(draft, "row_count", "partition_incomplete")
         low, high = draft.row_band
-        lines.append(f"      row_count: {{min_rows: {low}, max_rows: {high}}}  # {caused}")
-    return lines + (_partitions(draft, draft.every) if draft.every else [])
+        empty = ", allow_empty: true" if draft.rhythm.is_often_empty else ""
+        lines.append(f"      row_count: {{min_rows: {low}, max_rows: {high}{empty}}}  # {caused}")
+    if draft.every and draft.deadline_ms is not None:
+        lines += _partitions(draft, draft.every, draft.deadline_ms)
+    return lines
 
 
-def _partitions(draft: Draft, every: int | str) -> list[str]:
+def _partitions(draft: Draft, every: int | str, deadline_ms: int) -> list[str]:
     period = _quoted(every) if isinstance(every, str) else _PERIOD_NAMES.get(every) or _duration(every)
     lines = ["      partitions:", f"        every: {period}"]
     caused = _caused(draft, "partition_late", "partition_incorrect")
     figures = f"{_share(draft, 'freshness')} on time; {caused}"
-    if isinstance(every, int) and every < DAY:
-        lines.append(f"        grace: {_duration(draft.deadline_ms)}  # {figures}")
+    if is_sub_daily(every):
+        lines.append(f"        grace: {_duration(deadline_ms)}  # {figures}")
     else:
-        days, clock = divmod(draft.deadline_ms, DAY)
+        days, clock = divmod(deadline_ms, DAY)
         lines.append(f'        due_at: "{clock // HOUR:02}:{clock % HOUR // MINUTE:02}"  # {figures}')
         lines += [f"        due_day: {days}"] if days else []
     if draft.target:
         figures = f"{_share(draft, 'combined')} good; {_caused(draft, 'burn_rate', 'budget_exhausted')}"
         lines.append(f"        target: {draft.target}%  # {figures}")
+        if is_sub_daily(every):
+            lines.append("        min_bad: 2  # One bad partition alone wakes nobody.")
     return lines
 
 

@@ -18,9 +18,9 @@ from tracker.core.watermark import (
     watermark_of,
 )
 from tracker.model.contracts import Contract
-from tracker.model.events import MAX_COUNT, Landing, Observation, Run
+from tracker.model.events import Landing, Observation, Run
 from tracker.model.times import DAY, HOUR, MINUTE, SECOND
-from tracker.replay.suggest.rhythm import FEWEST_DAYS, FEWEST_UPDATES, local, quantile, two_digits
+from tracker.replay.suggest.rhythm import FEWEST_DAYS, FEWEST_UPDATES, local, quantile, rows_of, two_digits
 
 # The durations that a person would write.
 _ROUND: list[int] = [
@@ -34,6 +34,8 @@ _ROUND: list[int] = [
 _COVERED = 0.98
 _AGE_MARGIN = 1.1
 _ROWS_MARGIN = 1.5
+# Beyond this, a count is a placeholder.
+_MOST_ROWS = 10**15
 
 
 def _round_up(ms: float) -> int:
@@ -66,41 +68,41 @@ class _DailyHighs:
 
 class Limits:
     def __init__(self, outline: Contract) -> None:
-        """`outline` has the time zone, the calendar and the partitions' period."""
+        """`outline` has all that decides the watermark and the clock of its age."""
         self._terms, self._marks = Terms(outline), Marks()
         self._ages, self._most_rows, self._fewest_rows = _DailyHighs(), _DailyHighs(), _DailyHighs()
         self._delays: Counter[int] = Counter()
         self._newest_start_ms = self._first_landed_ms = self._off_schedule = 0
 
     def add(self, event: Run | Landing | Observation, at_ms: int) -> None:
-        terms, marks, rows = self._terms, self._marks, None
+        terms, marks = self._terms, self._marks
         before, day = watermark_of(marks, terms).ms, local(at_ms, terms.workdays.zone).toordinal()
         if isinstance(event, Run):
             note_run(marks, run_row(event))
-            rows = event.rows_written if event.status == "success" and not event.backfill else None
         elif isinstance(event, Landing):
             note_landing(marks, landing_row(event, terms))
             if not event.backfill:
-                rows = event.row_count
                 self._add_delay(event)
         else:
             note_observation(marks, event)
         if before and watermark_of(marks, terms).ms > before:
             self._ages.add(day, self._age(before, at_ms))
-        if rows:
+        if (rows := rows_of(event)) and rows <= _MOST_ROWS:
             self._most_rows.add(day, two_digits(rows))
             self._fewest_rows.add(day, -two_digits(rows))
 
     def threshold_ms(self) -> int | None:
         age = self._ages.usual(outage_factor=1.4)
-        return None if age is None else _round_up(max(age * _AGE_MARGIN, age + MINUTE))
+        if age is None or age == _ROUND[-1]:
+            return None
+        return _round_up(max(age * _AGE_MARGIN, age + MINUTE))
 
     def row_band(self) -> tuple[int, int] | None:
         most, fewest = self._most_rows.usual(outage_factor=2), self._fewest_rows.usual(outage_factor=0.5)
         if most is None or fewest is None:
             return None
         low, high = two_digits(int(-fewest / _ROWS_MARGIN)), two_digits(ceil(most * _ROWS_MARGIN))
-        return max(low, 1), min(high, MAX_COUNT)
+        return max(low, 1), high
 
     def deadline_ms(self) -> int | None:
         """The grace; on daily or slower schedules, working days and clock time from the starting day."""

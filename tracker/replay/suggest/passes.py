@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from math import sqrt
 from typing import IO
@@ -12,11 +12,11 @@ from zoneinfo import ZoneInfo
 from tracker.core.views import Sli, slis_of
 from tracker.formats.contracts import parse_contracts
 from tracker.model.alerts import Alert
-from tracker.model.contracts import DEFAULT_WINDOW_MS, Calendar, Contract, ContractSet, Partitions
+from tracker.model.contracts import DEFAULT_WINDOW_MS, Calendar, Contract, ContractSet, Partitions, RowBand
 from tracker.model.errors import UserError
 from tracker.model.events import Event, Landing, Lineage, Observation, Run
 from tracker.model.limits import MAX_PIPELINES
-from tracker.model.times import NEVER, format_duration, format_time
+from tracker.model.times import NEVER, WEEK, format_duration, format_time
 from tracker.replay.driver import replayed
 from tracker.replay.ordering import Sorted, in_time_order
 from tracker.replay.suggest.drafts import Draft, can_be_named, contracts_text, counted
@@ -26,7 +26,7 @@ from tracker.replay.suggest.rhythm import FEWEST_DAYS, FEWEST_UPDATES, Rhythm
 _TARGETS = ("99.9", "99.5", "99", "98", "97", "95", "90")
 # With fewer on time, the schedule was misread.
 _LEAST_ON_TIME = 0.75
-_REFUSALS_SHOWN = 5
+_EXAMPLES_SHOWN = 5
 
 
 class _Spool:
@@ -69,13 +69,23 @@ def suggest_contracts(
         if not spool.last_ms:
             raise UserError("there are no events in this time range")
         drafts = _find_rhythms(spool, ZoneInfo(timezone))
-        _set_limits(spool, drafts, timezone)
+        usable = [draft for draft in drafts.values() if _outline(draft, spool.last_ms)]
+        _set_limits(spool, usable, timezone)
+        astray = [draft for draft in usable if draft.rhythm.starts.count and draft.deadline_ms is None]
+        _drop_partitions(spool, astray, timezone, "too few keep to one schedule in this time zone")
         # A target rests on what the other promises achieve, and in turn decides what pages.
-        _replay(spool, drafts, timezone, skip_refused)
-        for draft in drafts.values():
+        _replay(spool, usable, timezone, skip_refused)
+        late = list(filter(_is_mostly_late, usable))
+        _drop_partitions(spool, late, timezone, "too many are missing or late for any one schedule")
+        for draft in usable:
             _set_targets(draft)
-        refused = _replay(spool, drafts, timezone, skip_refused)
-    for reason, times in refused.most_common(_REFUSALS_SHOWN):
+            _explain(draft)
+        if not any(draft.promises for draft in usable):
+            shown = list(drafts.values())[:_EXAMPLES_SHOWN]
+            reasons = "".join(f"\n  {draft.name!r}: {' '.join(draft.notes)}" for draft in shown)
+            raise UserError(f"this history supports no contract.{reasons}")
+        refused = _replay(spool, usable, timezone, skip_refused)
+    for reason, times in refused.most_common(_EXAMPLES_SHOWN):
         note(f"skipped {counted(times, 'event')} of {reason}")
     if left_out := sum(not draft.promises for draft in drafts.values()):
         note(f"no contract for {counted(left_out, 'pipeline')}; the file's comments say why")
@@ -96,62 +106,100 @@ def _find_rhythms(spool: _Spool, zone: ZoneInfo) -> dict[str, Draft]:
     return dict(sorted(drafts.items()))
 
 
-def _set_limits(spool: _Spool, drafts: Mapping[str, Draft], timezone: str) -> None:
-    found: dict[str, Limits] = {}
-    for name, draft in drafts.items():
-        rhythm = draft.rhythm
-        if not rhythm.is_long_enough:
-            draft.notes.append(
-                f"The history is too short: {counted(rhythm.updates.count, 'update')} in"
-                f" {format_duration(rhythm.updates.span_ms)}. It takes at least {FEWEST_UPDATES},"
-                f" over at least {FEWEST_DAYS} days."
+def _outline(draft: Draft, end_ms: int) -> bool:
+    """Sets the schedule and the calendar. False if the pipeline can have no contract."""
+    rhythm, updates = draft.rhythm, draft.rhythm.updates
+    if not rhythm.is_long_enough:
+        draft.notes.append(
+            f"The history is too short: {counted(updates.count, 'update')} in"
+            f" {format_duration(updates.span_ms)}. It takes at least {FEWEST_UPDATES},"
+            f" over at least {FEWEST_DAYS} days."
+        )
+        return False
+    if not can_be_named(draft.name):
+        draft.notes.append("A contract cannot have this as its exact name.")
+        return False
+    draft.every = rhythm.partition_period()
+    draft.days = (rhythm.starts if draft.every else updates).working_days()
+    if end_ms - updates.last_ms > max(WEEK, 3 * updates.usual_gap_ms):
+        draft.notes.append(f"Its last update was at {format_time(updates.last_ms)}. Is it retired?")
+    return True
+
+
+def _set_limits(spool: _Spool, drafts: list[Draft], timezone: str) -> None:
+    if not drafts:
+        return
+    found = {
+        draft.name: Limits(
+            Contract(
+                name=draft.name,
+                timezone=timezone,
+                calendar=Calendar(days=frozenset(draft.days)) if draft.days else None,
+                partitions=Partitions(every=draft.every) if draft.every else None,
+                row_band=RowBand(allow_empty=draft.rhythm.is_often_empty),
             )
-        elif not can_be_named(name):
-            draft.notes.append("A contract cannot have this as its exact name.")
-        else:
-            draft.every = rhythm.partition_period()
-            draft.days = (rhythm.starts if draft.every else rhythm.updates).working_days()
-            calendar = Calendar(days=frozenset(draft.days)) if draft.days else None
-            promise = Partitions(every=draft.every) if draft.every else None
-            found[name] = Limits(
-                Contract(name=name, timezone=timezone, calendar=calendar, partitions=promise)
-            )
+        )
+        for draft in drafts
+    }
     for event, at in spool.events():
         if limits := found.get(event.pipeline):
             limits.add(event, at)
-    for name, limits in found.items():
-        draft, deadline = drafts[name], limits.deadline_ms()
+    for draft in drafts:
+        limits = found[draft.name]
         draft.threshold_ms, draft.row_band = limits.threshold_ms(), limits.row_band()
-        draft.deadline_ms = deadline or 0
-        if draft.threshold_ms is None:
-            draft.notes.append(f"No threshold: max_event_time rose on fewer than {FEWEST_DAYS} days.")
-        if deadline is None and draft.rhythm.starts.count:
-            draft.every = None
-            draft.notes.append("No partitions: too few keep to one schedule in this time zone.")
+        draft.deadline_ms = limits.deadline_ms()
 
 
-def _replay(spool: _Spool, drafts: Mapping[str, Draft], timezone: str, skip_refused: bool) -> Counter[str]:
+def _drop_partitions(spool: _Spool, drafts: list[Draft], timezone: str, reason: str) -> None:
+    """Without a schedule a landing sets another watermark, so the threshold is found again."""
+    for draft in drafts:
+        draft.every, draft.days = None, draft.rhythm.updates.working_days()
+        draft.notes.append(f"No partitions: {reason}.")
+    _set_limits(spool, drafts, timezone)
+
+
+def _is_mostly_late(draft: Draft) -> bool:
+    on_time = draft.slis.get("freshness")
+    return on_time is not None and on_time.good < _LEAST_ON_TIME * on_time.total
+
+
+def _explain(draft: Draft) -> None:
+    rhythm = draft.rhythm
+    if draft.threshold_ms is None:
+        draft.notes.append(
+            f"No threshold: it takes an event time that rises on {FEWEST_DAYS} days, and is not years old."
+        )
+    if draft.row_band and rhythm.runs.count and rhythm.landings.count:
+        draft.notes.append("The row band holds for runs and landings alike, so it spans both.")
+    if draft.every and draft.target is None:
+        draft.notes.append(f"No target: the partitions are too few, or too often bad, for {_TARGETS[-1]}%.")
+
+
+def _replay(spool: _Spool, drafts: list[Draft], timezone: str, skip_refused: bool) -> Counter[str]:
     """Of the text itself, so the figures are those of the file that the user gets. Gives the refusals."""
-    promising = [draft for draft in drafts.values() if draft.promises]
+    promising = {draft.name: draft for draft in drafts if draft.promises}
     if not promising:
-        reasons = "".join(f" {each.name!r}: {' '.join(each.notes)}" for each in list(drafts.values())[:3])
-        raise UserError(f"this history supports no contract.{reasons}")
-    for draft in promising:
+        return Counter()
+    for draft in promising.values():
         draft.alerts.clear()
         draft.pages.clear()
 
     def count(alerts: list[Alert]) -> None:
         for alert in alerts:
-            if alert.state == "firing" and alert.held_by is None and alert.pipeline in drafts:
-                drafts[alert.pipeline].alerts[alert.type] += 1
-                drafts[alert.pipeline].pages[alert.type] += alert.page
+            draft = promising.get(alert.pipeline)
+            # Before its first event, a pipeline would have had no contract to breach.
+            if draft is None or alert.at_ms < draft.rhythm.first_ms:
+                continue
+            if alert.state == "firing" and alert.held_by is None:
+                draft.alerts[alert.type] += 1
+                draft.pages[alert.type] += alert.page
 
-    contracts = parse_contracts(contracts_text(promising, timezone))
+    contracts = parse_contracts(contracts_text(list(promising.values()), timezone))
     batches = (piece.events for piece in spool.pieces())
     refused: Counter[str] = Counter()
     on_refusal = (lambda reason: refused.update([reason])) if skip_refused else None
     with replayed(batches, contracts, on_alerts=count, on_refusal=on_refusal) as engine:
-        for draft in promising:
+        for draft in promising.values():
             draft.slis = slis_of(engine.pipelines[draft.name], engine.clock.now, overall=True)
     return refused
 
@@ -160,15 +208,8 @@ def _set_targets(draft: Draft) -> None:
     rhythm, slis = draft.rhythm, draft.slis
     if slis and rhythm.runs.count >= FEWEST_UPDATES:
         draft.availability = _supported_target(slis["availability"], rhythm.runs.usual_gap_ms)
-    if not draft.every:
-        return
-    if slis["freshness"].good < _LEAST_ON_TIME * slis["freshness"].total:
-        draft.every = None
-        draft.notes.append("No partitions: too many are missing or late for any one schedule.")
-        return
-    draft.target = _supported_target(slis["combined"], rhythm.starts.usual_gap_ms)
-    if draft.target is None:
-        draft.notes.append(f"No target: the partitions are too few, or too often bad, for {_TARGETS[-1]}%.")
+    if draft.every:
+        draft.target = _supported_target(slis["combined"], rhythm.starts.usual_gap_ms)
 
 
 def _supported_target(sli: Sli, gap_ms: int) -> str | None:

@@ -37,6 +37,15 @@ def local(ms: int, zone: ZoneInfo) -> datetime:
     return _local_minute(ms // MINUTE, zone)
 
 
+def rows_of(event: Run | Landing | Observation) -> int | None:
+    """Of an ordinary load."""
+    if isinstance(event, Observation) or event.backfill:
+        return None
+    if isinstance(event, Landing):
+        return event.row_count
+    return event.rows_written if event.status == "success" else None
+
+
 class Beats:
     """A series of rising instants."""
 
@@ -84,9 +93,15 @@ class Rhythm:
     def __init__(self, zone: ZoneInfo) -> None:
         self._zone = zone
         self.runs, self.landings, self.starts, self.sightings = Beats(), Beats(), Beats(), Beats()
-        self._seen_ms = 0
+        self._empty_spells, self._had_rows = Beats(), False
+        self.first_ms = self._seen_ms = 0
 
     def add(self, event: Run | Landing | Observation, at_ms: int) -> None:
+        self.first_ms = self.first_ms or at_ms
+        if (rows := rows_of(event)) is not None:
+            if self._had_rows and not rows:
+                self._empty_spells.add(at_ms, self._zone)
+            self._had_rows = rows > 0
         if isinstance(event, Observation):
             if event.check == "watermark" and (event.max_event_time_ms or 0) > self._seen_ms:
                 self._seen_ms = min(event.max_event_time_ms or 0, at_ms)
@@ -109,6 +124,11 @@ class Rhythm:
     def is_long_enough(self) -> bool:
         return self.updates.count >= FEWEST_UPDATES and self.updates.span_ms >= FEWEST_DAYS * DAY
 
+    @property
+    def is_often_empty(self) -> bool:
+        """Between loads with rows, on most days. A long run of empty loads is an outage, and no habit."""
+        return self._empty_spells.days_by_weekday.total() > self.updates.days_by_weekday.total() / 2
+
     def partition_period(self) -> int | str | None:
         """The contract's `every`, going by the usual step and the newest start."""
         if self.starts.count < FEWEST_UPDATES:
@@ -121,4 +141,8 @@ class Rhythm:
             return f"{clock} * * {start.isoweekday() % 7}"
         if step == DAY and clock != "0 0":
             return f"{clock} * * *"
+        if HOUR <= step < DAY and step % HOUR == 0 and DAY % step == 0:
+            hours = step // HOUR
+            if start.minute or start.hour % hours:
+                return f"{start.minute} {f'{start.hour % hours}-23/{hours}' if hours > 1 else '*'} * * *"
         return step if MINUTE <= step <= _MONTH else None
