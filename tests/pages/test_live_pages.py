@@ -10,6 +10,7 @@ from tests.support.processes import Tracker, freshness, now_ms, wait_for
 from tracker.demo import harborlight, stage
 from tracker.model.events import time_of
 from tracker.model.times import HOUR, SECOND
+from tracker.web.pages import with_short_times
 
 CONTRACTS = """
 pipelines:
@@ -161,7 +162,21 @@ def test_a_large_fleet_and_a_long_history_give_small_pages(page, tracker):
 
     assert len(page.goto(f"{tracker.url}/pipeline?name=busy").body()) < 60_000
     expect(page.locator(".tiles")).to_contain_text("100,001 of 100,001 runs")
+    expect(page.locator(".tiles div", has_text="Silent successes").locator("strong")).to_have_text("1")
     expect(page.locator(".run.silent")).to_have_count(1)
+
+
+def test_times_in_a_sentence_are_shortened_and_run_ids_are_left_alone():
+    sentence = (
+        "2020-01-02T03:04:05Z, <b> run 2027-01-01T00:00:00Z of 2027-01-01T09:30:00+01:00"
+        " x_2027-01-01T00:00:00Z 2027-13-01T00:00:00Z."
+    )
+    shown = with_short_times(sentence, 1_800_000_000_000)
+    assert "<b>" not in shown
+    assert shown.striptags() == (
+        "2 Jan 2020 03:04:05, <b> run 2027-01-01T00:00:00Z of 1 Jan 09:30"
+        " x_2027-01-01T00:00:00Z 2027-13-01T00:00:00Z."
+    )
 
 
 def test_with_a_token_the_browser_can_read_and_snooze(browser, tmp_path, contracts):
@@ -179,7 +194,9 @@ def test_either_of_two_workers_shows_the_whole_fleet_and_never_half_of_it(
     page, tmp_path, contracts, broker, app_id
 ):
     kafka, fleet = ("--broker", broker, "--app-id", app_id), ["..", *(f"p{number}" for number in range(8))]
-    with Tracker(tmp_path / "a", contracts, *kafka) as a, Tracker(tmp_path / "b", contracts, *kafka) as b:
+    options, bearer = (*kafka, "--token", "sesame"), {"Authorization": "Bearer sesame"}
+    page.set_extra_http_headers(bearer)
+    with Tracker(tmp_path / "a", contracts, *options) as a, Tracker(tmp_path / "b", contracts, *options) as b:
         wait_for(
             lambda: all(each.ready() and json.loads(each.request("/readyz")[1])["shards"] for each in (a, b))
         )
@@ -189,11 +206,17 @@ def test_either_of_two_workers_shows_the_whole_fleet_and_never_half_of_it(
             page.goto(worker.url)
             expect(names(page)).to_have_text(sorted([*fleet, "mart"]))
             for name in fleet:
-                status, text = worker.request(f"/pipeline?name={name}")
+                status, text = worker.request(f"/pipeline?name={name}", headers=bearer)
                 assert (status, f"<bdi>{name}</bdi></h1>" in text) == (200, True)
         page.get_by_role("searchbox").fill("p")
         page.get_by_label("Owner", exact=True).select_option("platform")
         expect(names(page)).to_have_text(fleet)
+        page.get_by_role("button", name="Snooze…").click()
+        page.get_by_label("Pipelines").fill("p?")
+        page.get_by_label("Reason").fill("on both workers")
+        page.keyboard.press("Enter")
+        expect(page.locator("#fleet tr", has_text="Snoozed")).to_have_count(8)
+        expect(page.locator(".snooze")).to_have_count(1)
         b.stop()
         expect(page.locator("#offline")).to_contain_text("This is how things stood")
         expect(names(page)).to_have_text(fleet)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE, fits_the_window
-from tests.support.processes import freshness
+from tests.support.processes import EXAMPLES, freshness
 from tracker.formats.contracts import load_contracts
 from tracker.model.contracts import Contract, ContractSet, Freshness
 from tracker.model.events import Landing, Run
@@ -35,6 +35,17 @@ def test_the_harborlight_report_is_one_file_with_the_charts_and_the_comparison(p
     expect(page.locator(".grid .fault")).to_have_count(35)
     expect(page.locator(".age .band")).to_have_count(2)
     assert fits_the_window(page) and requests == [page.url]
+
+
+def test_the_report_keeps_to_the_chosen_pipelines_and_time(page, tmp_path):
+    example, report = EXAMPLES / "on-call", tmp_path / "report.html"
+    chosen = ("--pipeline", "ml_features", "--since", "2026-01-01T12:00:00Z", "--html", report)
+    result = freshness("replay", example / "runs.csv", "--contracts", example / "slas.csv", *chosen)
+    assert result.returncode == 0, result.stderr
+    page.goto(report.as_uri())
+    expect(page.locator("h2")).to_have_text(["ml_features"])
+    expect(page.locator("header")).to_contain_text("A replay of 1 Jan 2026 12:00 to")
+    expect(page.locator(".run.silent")).to_have_count(2)
 
 
 def test_a_report_on_a_thousand_pipelines_lists_all_and_charts_the_worst(page, tmp_path):

@@ -42,6 +42,9 @@ class Charts(NamedTuple):
 def charts_of(pipeline: Pipeline, report: Report, age_since_ms: int, most_rows: int) -> Charts:
     zone, limit = pipeline.terms.workdays.zone, pipeline.terms.threshold_ms
     ages = ages_of(pipeline, age_since_ms, report.until_ms, most_rows)
+    # A long wait for the first data would squeeze the whole line against the right edge.
+    if ages.steps and (ages.since_ms + ages.until_ms) / 2 < ages.steps[0][0] < ages.until_ms:
+        ages = ages._replace(since_ms=ages.steps[0][0], remark=ages.remark or "Drawn from the first data on.")
     return Charts(
         zone,
         limit,

@@ -38,6 +38,7 @@ def render_report(engine: Engine, targets: Sequence[Fraction] = ()) -> str:
     outcomes: defaultdict[tuple[float, str], list[Outcome]] = defaultdict(list)
     for outcome in (each for report in reports for each in report.targets):
         outcomes[outcome.target, outcome.policy].append(outcome)
+    first_watched = min((each.state.watched_ms for each in watched(engine.pipelines)), default=until)
     return (
         environment()
         .get_template("report.html")
@@ -46,7 +47,7 @@ def render_report(engine: Engine, targets: Sequence[Fraction] = ()) -> str:
             charted=charted,
             slis=add_slis(reports),
             outcomes=sorted(outcomes.items(), key=lambda each: each[0][0]),
-            since=min((each.state.watched_ms for each in engine.pipelines.values()), default=until),
+            since=max(first_watched, known_from),
             until=until,
             UTC=UTC,
         )

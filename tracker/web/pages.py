@@ -3,25 +3,28 @@
 A pipeline's name travels in the query, since a browser would resolve the dots and slashes of a path.
 """
 
+import re
 from collections.abc import Awaitable, Callable
 from copy import copy
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_args
 from urllib.parse import urlencode
 
 import msgspec
 from aiohttp import web
+from markupsafe import Markup, escape
 from msgspec.structs import replace
 
+from tracker.core.ledger import window_totals
 from tracker.core.pipeline import Pipeline
-from tracker.core.state import RunTally
+from tracker.core.state import EMPTY, RunTally
 from tracker.core.views import slis_of
 from tracker.live.session import Session, wall_ms
 from tracker.live.shell import UnavailableError
 from tracker.model.contracts import compile_pattern
 from tracker.model.limits import MAX_NAME_LENGTH
-from tracker.model.times import DAY, HOUR, MINUTE, WEEK
+from tracker.model.times import DAY, HOUR, MINUTE, WEEK, to_ms
 from tracker.replay.drawing import charts_of, environment
 from tracker.replay.explain import explanation_of
 from tracker.replay.figures import Report, report_of
@@ -34,6 +37,8 @@ MOST_ROWS = 2_000
 # A page is drawn between two checkpoints, so it must not read a busy pipeline's whole history.
 MOST_EVENTS_DRAWN = 3_000
 SPANS = {"10m": 10 * MINUTE, "1h": HOUR, "1d": DAY, "7d": WEEK}
+# A word of its own, and no run's id: schedulers often name a run after its time.
+_ISO_TIME = re.compile(r"(?<!\S)(?<!run )\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d)(?=[.,:;]?(?: |$))")
 
 Page = Callable[[web.Request], Awaitable[web.Response]]
 
@@ -43,6 +48,7 @@ class Pages:
         self._fleet = fleet
         self._templates = environment("tracker.web")
         self._templates.globals.update(link=_link, UTC=UTC)
+        self._templates.filters["with_short_times"] = with_short_times
 
     def routes(self) -> list[web.AbstractRouteDef]:
         return [
@@ -85,6 +91,7 @@ class Pages:
             about=explanation_of(pipeline, engine, now),
             report=report,
             slis=slis_of(pipeline, engine.clock.now),
+            silent=window_totals(pipeline.state.runs).get(EMPTY, 0),
             charts=charts_of(pipeline, report, now - SPANS.get(span, terms.window_ms), MOST_EVENTS_DRAWN),
             spans=SPANS,
             span=span if span in SPANS else "",
@@ -122,6 +129,21 @@ class Pages:
         values = {"now": wall_ms(), "status": status, "troubles": (), **values}
         text = self._templates.get_template(template).render(values)
         return web.Response(text=text, status=status, content_type="text/html")
+
+
+def with_short_times(sentence: str, now: int) -> Markup:
+    """The core's sentences give ISO 8601 times, which are slow to read and break badly on a phone."""
+
+    def shorten(found: re.Match[str]) -> str:
+        try:
+            moment = datetime.fromisoformat(found[0])
+        except ValueError:
+            return found[0]
+        year = f" {moment.year}" if abs(now - to_ms(moment)) > 180 * DAY else ""
+        clock = f"{moment:%H:%M:%S}" if moment.second else f"{moment:%H:%M}"
+        return f'<time title="{found[0]}">{moment.day} {moment:%b}{year} {clock}</time>'
+
+    return Markup(_ISO_TIME.sub(shorten, str(escape(sentence))))
 
 
 def _filters(request: web.Request) -> Filters:
