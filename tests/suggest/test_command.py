@@ -59,3 +59,16 @@ def test_topics_give_the_same_contracts_as_files(tmp_path, broker, app_id):
 def test_bad_input_exits_2_and_prints_no_contracts(args, reason):
     result = freshness("suggest", *args)
     assert (result.returncode, result.stdout, reason in result.stderr) == (2, "", True)
+
+
+def test_the_first_half_of_the_arrivals_log_gives_a_contract_that_holds_in_the_second(tmp_path, public):
+    log, half, alerts = public / "arrivals" / "landings.csv", "2021-07-04", tmp_path / "alerts.jsonl"
+    path = suggest(tmp_path, log, "--timezone", "Europe/Rome", "--until", half)
+    assert 'due_at: "18:45"  # 475 of 482 on time; 7 pages' in path.read_text()
+    report = freshness(
+        "replay", log, "--contracts", path, "--since", half, "--alerts", alerts, "--format", "json"
+    )
+    good = json.loads(report.stdout)["pipelines"]["dpc_regions"]["overall"]["slis"]["combined"]
+    assert (good["good"], good["total"]) == (473, 481)
+    records = map(json.loads, alerts.read_text().splitlines())
+    assert [each["type"] for each in records if each["page"]] == ["partition_late"] * 8

@@ -188,7 +188,7 @@ def _replay(spool: _Spool, drafts: list[Draft], timezone: str, skip_refused: boo
         for alert in alerts:
             draft = promising.get(alert.pipeline)
             # Before its first event, a pipeline would have had no contract to breach.
-            if draft is None or alert.at_ms < draft.rhythm.first_ms:
+            if draft is None or (alert.cause == "no_data" and alert.at_ms < draft.rhythm.first_ms):
                 continue
             if alert.state == "firing" and alert.held_by is None:
                 draft.alerts[alert.type] += 1
