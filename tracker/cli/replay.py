@@ -59,6 +59,8 @@ def replay(
             raise UserError(f"no pipeline matches {' or '.join(patterns)}")
         if targets and not any(each.terms.schedule for each in chosen):
             raise UserError("--targets is about partitions, and no contract here has `partitions`")
+        if not any(each.has_events for each in chosen):
+            history.options.note("there are no events to report on" + (" up to --until" if until else ""))
         grid = output_format == "table" and len(chosen) <= MOST_IN_FULL
         reports = [
             report_of(each, now, known_from_ms=since or 0, overall=True, targets=targets or (), grid=grid)
