@@ -1,6 +1,7 @@
 """The worker processes, seen from outside."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -43,9 +44,16 @@ class Worker:
         self._address = f"127.0.0.1:{free_port()}"
         self._command = [sys.executable, "-m", "chaos.launcher", self._trap, *launcher_options, "run"]
         self._command += [*options, "--data-dir", self.data_dir, "--listen", self._address]
+        # Workers start hundreds of times, and compiling their modules would be half of each start.
+        self._env = os.environ | {
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": f"{folder.parent}/pyc",
+        }
 
     def start(self):
-        self.process = subprocess.Popen(self._command, cwd=ROOT, stderr=subprocess.PIPE, bufsize=0)
+        self.process = subprocess.Popen(
+            self._command, cwd=ROOT, env=self._env, stderr=subprocess.PIPE, bufsize=0
+        )
         # Through a pipe, so that a limit on the worker's files does not silence it.
         threading.Thread(target=self._copy_log, args=[self.process.stderr], daemon=True).start()
 

@@ -17,7 +17,7 @@ from aiokafka import AIOKafkaProducer
 from tracker.cli.main import main
 from tracker.live.session import Session
 from tracker.store import shard
-from tracker.stream import changelog
+from tracker.stream import changelog, checkpoint
 from tracker.stream.checkpoint import ShardWriter
 
 CHECKPOINT_STEPS = (
@@ -151,6 +151,7 @@ def remove_the_transaction():
     async def nothing(*_):
         pass
 
+    checkpoint.end_hanging_transaction = nothing
     for name in ("begin_transaction", "send_offsets_to_transaction", "commit_transaction"):
         setattr(AIOKafkaProducer, name, nothing)
 

@@ -96,6 +96,17 @@ async def follow(reader: Reader, topic: str, stores: Mapping[int, ShardStore], *
         )
         for each in behind:
             each.apply()
+            if not forever:
+                _check_progress(each.cursor, ends[topic, each.cursor.partition])
+
+
+def _check_progress(cursor: Cursor, end: int) -> None:
+    """A takeover that cannot go on has to say why."""
+    where = f"{cursor.topic}/{cursor.partition}"
+    if cursor.error:
+        raise KafkaError(f"cannot read {where}: {cursor.error}")
+    if not cursor.has_more and cursor.position < end:
+        raise KafkaError(f"another producer's transaction is open on {where} at offset {cursor.stable_end}")
 
 
 async def stored_shard_count(reader: Reader, topic: str) -> int | None:
@@ -103,8 +114,7 @@ async def stored_shard_count(reader: Reader, topic: str) -> int | None:
     cursor = Cursor(topic, 0, (await reader.offsets([(topic, 0)], EARLIEST))[topic, 0])
     while cursor.has_more:
         await reader.fetch([cursor], 0, skip_to_start)
-        if cursor.error:
-            raise KafkaError(f"cannot read {topic}: {cursor.error}")
+        _check_progress(cursor, 0)
         for record in cursor.records:
             if record.key == keys.POSITION:
                 return decode_position(record.value, f"topic {topic}").shard_count

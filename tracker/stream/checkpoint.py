@@ -2,37 +2,26 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError
-from aiokafka.partitioner import murmur2
 
 from tracker.core import keys
 from tracker.live.session import AlertsKept, Commit, Session, encode_json
 from tracker.model.alerts import Alert
-from tracker.model.limits import MAX_KAFKA_RECORD_BYTES, MAX_PIPELINES
+from tracker.model.limits import MAX_KAFKA_RECORD_BYTES
 from tracker.model.times import format_time
 from tracker.store.layout import CHANGELOG_OFFSET
+from tracker.stream.batches import Headers, Outgoing, all_of, close_producer, java_hash, send_batches
 from tracker.stream.cluster import Cluster, Topics
-
-Headers = Sequence[tuple[str, bytes]]
-Outgoing = tuple[bytes | None, bytes | None, Headers]
+from tracker.stream.hanging import end_hanging_transaction
+from tracker.stream.reader import Reader
 
 # The topic has them all; these few are for the API and the pages.
 _RECENT_ALERTS = AlertsKept(per_checkpoint=250, blocks=2_000)
 _BATCH_BYTES = 900 * 1024
 _TIMEOUT_SECONDS = 30
-
-
-@lru_cache(maxsize=MAX_PIPELINES)
-def java_hash(key: str) -> tuple[bytes, int]:
-    """The key's bytes, and what Java's producer takes modulo the partitions."""
-    encoded = key.encode()
-    return encoded, murmur2(encoded) & 0x7FFFFFFF
 
 
 @lru_cache(maxsize=4096)
@@ -63,19 +52,15 @@ class ShardWriter:
             retry_backoff_ms=20,
         )
 
-    async def start(self) -> None:
+    async def start(self, log_reader: Reader) -> None:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             await self._producer.start()
             for topic in (self._topics.changelog, *self._topics.alert_topics):
                 await self._producer.partitions_for(topic)
+            await end_hanging_transaction(self._producer, log_reader, self._topics, self._shard)
 
     async def close(self) -> None:
-        # `stop` alone would try to deliver a failed transaction's batches for as long as the broker is away.
-        with suppress(Exception):
-            await asyncio.wait_for(self._producer.stop(), 1)
-        if task := self._producer._sender.sender_task:
-            task.cancel()
-        await self._producer.client.close()
+        await close_producer(self._producer)
 
     async def commit(self, commit: Commit, offsets: Mapping[tuple[str, int], int]) -> int:
         """Gives the changelog offset of the position record. After any error, this writer is spent."""
@@ -94,9 +79,9 @@ class ShardWriter:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             await producer.begin_transaction()
             # Every send is awaited first: aiokafka would commit a transaction with a failed batch in it.
-            position_offset, *_ = await _all(
-                self._send(topics.changelog, self._shard, state),
-                *(self._send(*where, records) for where, records in outgoing.items()),
+            position_offset, *_ = await all_of(
+                send_batches(producer, topics.changelog, self._shard, state),
+                *(send_batches(producer, *where, records) for where, records in outgoing.items()),
                 self._send_offsets(offsets),
             )
             await producer.commit_transaction()
@@ -108,21 +93,6 @@ class ShardWriter:
             by_partition = {TopicPartition(*where): offset for where, offset in offsets.items()}
             await self._producer.send_offsets_to_transaction(by_partition, self._topics.app_id)
 
-    async def _send(self, topic: str, partition: int, records: Iterable[Outgoing]) -> int:
-        """Gives the offset of the last record."""
-        producer, sent = self._producer, []
-        batch = producer.create_batch()
-        for key, value, headers in records:
-            if batch.append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
-                sent.append(await producer.send_batch(batch, topic, partition=partition))
-                batch = producer.create_batch()
-                batch.append(timestamp=None, key=key, value=value, headers=list(headers))
-        sent.append(await producer.send_batch(batch, topic, partition=partition))
-        last = (await _all(*sent))[-1]
-        if last is None or last.offset < 0:
-            raise KafkaError(f"the broker gave no offset for a write to {topic}")
-        return int(last.offset + batch.record_count() - 1)
-
     def _headers(self, alert: Alert, key: bytes) -> Headers:
         return [
             *self._fixed_headers,
@@ -133,18 +103,8 @@ class ShardWriter:
         ]
 
 
-async def _all(*awaitables: Any) -> list[Any]:
-    """Like `gather`, but a failure leaves none of the others running."""
-    tasks = [asyncio.ensure_future(each) for each in awaitables]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-
-
-async def start_writers(writers: Iterable[ShardWriter]) -> None:
-    await _all(*(writer.start() for writer in writers))
+async def start_writers(writers: Iterable[ShardWriter], log_reader: Reader) -> None:
+    await all_of(*(writer.start(log_reader) for writer in writers))
 
 
 async def checkpoint(
@@ -154,7 +114,9 @@ async def checkpoint(
     commits = session.prepare(_RECENT_ALERTS)
     count = session.engine.roster.shard_count
     shares = {shard: {at: n for at, n in offsets.items() if at[1] % count == shard} for shard in commits}
-    written = await _all(*(writers[shard].commit(commit, shares[shard]) for shard, commit in commits.items()))
+    written = await all_of(
+        *(writers[shard].commit(commit, shares[shard]) for shard, commit in commits.items())
+    )
     for commit, offset in zip(commits.values(), written, strict=True):
         commit.records[CHANGELOG_OFFSET] = b"%d" % offset
     session.store(commits)

@@ -54,13 +54,15 @@ class Cluster:
     @asynccontextmanager
     async def explaining_errors(self) -> AsyncIterator[None]:
         """For commands that end when Kafka fails: says what failed in place of a traceback."""
-        from aiokafka.errors import KafkaConnectionError, KafkaError
+        from aiokafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError
 
         try:
             yield
         except KafkaConnectionError as error:
             hint = "check the address, and the TLS and SASL options"
             raise UserError(f"cannot connect to Kafka at {self.brokers}: {hint} ({error})") from None
+        except KafkaTimeoutError as error:
+            raise UserError(f"Kafka at {self.brokers} stopped answering ({error})") from None
         except KafkaError as error:
             raise UserError(f"Kafka at {self.brokers} refused: {error}") from None
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 from tracker.core.watermark import CLOCK_TOLERANCE_MS
 from tracker.formats.native import decode_events
@@ -13,9 +13,7 @@ from tracker.model.contracts import ContractSet
 from tracker.model.events import Landing, time_of
 from tracker.model.limits import MAX_EVENT_BYTES, MAX_LINEAGE_EVENT_BYTES
 from tracker.stream.cluster import Cluster, Topics
-from tracker.stream.publish import Publisher
-
-_TIMEOUT_SECONDS = 30
+from tracker.stream.publish import TIMEOUT_SECONDS, Publisher
 
 
 class Gateway:
@@ -50,7 +48,7 @@ class Gateway:
             if kind == "lineage":
                 refused = LineageReader({}, contracts).decode(values).refused
         try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
                 async with self._starting:
                     if self._publisher is None:
                         self._publisher = await self._stack.enter_async_context(
@@ -69,8 +67,7 @@ class Gateway:
     async def close(self) -> None:
         """A producer that has failed stays failed, so the next request starts another."""
         stack, self._stack, self._publisher = self._stack, AsyncExitStack(), None
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stack.aclose(), 2)
+        await stack.aclose()
 
 
 def _most(topic: str, topics: Topics) -> int:

@@ -14,6 +14,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import faust
@@ -26,8 +27,10 @@ from aiokafka.errors import (
     KafkaError,
 )
 from faust.app.base import BootStrategy
+from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as driver
 
+from tracker.stream.alerts import stop_consumer
 from tracker.stream.cluster import Cluster, Topics
 
 log = logging.getLogger(__name__)
@@ -38,6 +41,7 @@ _faust_log = logging.getLogger("faust")
 SESSION_TIMEOUT_MS = 8_000
 _HEARTBEAT_MS = 500
 _REPEAT_SECONDS = 30
+_LEAVE_SECONDS = 1
 _REFUSALS = (
     GroupAuthorizationFailedError,
     InconsistentGroupProtocolError,
@@ -52,6 +56,20 @@ class Assignment:
     standby: frozenset[int]
     # The other workers' active shards, by URL.
     peers: dict[str, list[int]]
+
+
+class _Assignor(PartitionAssignor):  # type: ignore[misc]
+    @property
+    def is_for_another_url(self) -> bool:
+        """A static member that returns is handed its last assignment, with the URL that it had then."""
+        return str(self._url) not in self.changelog_distribution
+
+    def on_assignment(self, assignment: Any) -> None:
+        try:
+            super().on_assignment(assignment)
+        except AssertionError:
+            if not self.is_for_another_url:
+                raise
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
@@ -76,12 +94,20 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
 
     async def on_partitions_assigned(self, assigned: Any, generation_id: int = 0) -> None:
         self._consumer.pause(*self._consumer.assignment())
-        await super().on_partitions_assigned(assigned, generation_id)
+        if self.app.assignor.is_for_another_url:
+            # Only a rebalance tells the others where this worker is now.
+            self._consumer._coordinator.request_rejoin()
+        else:
+            await super().on_partitions_assigned(assigned, generation_id)
 
     async def on_thread_stop(self) -> None:
         # A static member does not announce its leaving, and the others would wait for its session to end.
         if self._consumer is not None and self._consumer._coordinator is not None:
             self._consumer._coordinator._group_instance_id = None
+            # Faust blocks the main thread until this one ends, and a frozen broker would keep it waiting.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop_consumer(self._consumer), _LEAVE_SECONDS)
+            await self._consumer._client.close()
         await super().on_thread_stop()
 
 
@@ -173,6 +199,21 @@ class _Unrepeated(logging.Filter):
 _unrepeated = _Unrepeated()
 
 
+def instance_id(folder: Path, url: str) -> str:
+    """The same after a restart, on another port or with the folder wiped, and different for every worker.
+
+    Containers can share a host name and a path, so the URL at which the folder was first used is part of it.
+    """
+    note = folder / "first-url"
+    # Without the note, all that is lost is the quick return on another port.
+    with suppress(OSError):
+        if note.exists():
+            url = note.read_text(errors="replace")
+        else:
+            note.write_text(url)
+    return hashlib.sha256(f"{socket.gethostname()} {url} {folder.resolve()}".encode()).hexdigest()[:24]
+
+
 @asynccontextmanager
 async def join_group(
     cluster: Cluster,
@@ -193,10 +234,11 @@ async def join_group(
         table_standby_replicas=standbys,
         stream_wait_empty=False,
         web_enabled=False,
+        PartitionAssignor=_Assignor,
         loop=asyncio.get_running_loop(),
     )
     app.cluster, app.changelog, app.on_change = cluster, topics.changelog, on_change
-    app.instance_id = hashlib.sha256(f"{socket.gethostname()} {url} {identity}".encode()).hexdigest()[:24]
+    app.instance_id = identity
     # The table is what makes the assignor treat the changelog's partitions as state that has standbys.
     app.Table("pipelines", changelog_topic=app.topic(topics.changelog))
     try:
@@ -204,4 +246,4 @@ async def join_group(
         yield Membership(app)
     finally:
         with suppress(TimeoutError):
-            await asyncio.wait_for(app.stop(), 5)
+            await asyncio.wait_for(app.stop(), _LEAVE_SECONDS + 1)

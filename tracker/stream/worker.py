@@ -9,7 +9,7 @@ import asyncio
 import logging
 import shutil
 from collections.abc import Coroutine, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from tracker.stream import changelog
 from tracker.stream.checkpoint import ShardWriter, start_writers
 from tracker.stream.cluster import Cluster, Topics
 from tracker.stream.gateway import Gateway
-from tracker.stream.group import Assignment, Membership, join_group
+from tracker.stream.group import Assignment, Membership, instance_id, join_group
 from tracker.stream.inputs import Inputs
 from tracker.stream.reader import Reader
 from tracker.stream.topics import check_topics, ensure_topics
@@ -34,6 +34,8 @@ from tracker.stream.watch import Watch
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.5
+# What a last checkpoint may take. Supervisors kill after 10 s or more, and leaving the group comes after it.
+_STOP_SECONDS = 5
 _READY_LAG_MS = 5 * SECOND
 # So many within this time, and rebuilding the folder is not going to help.
 _MOST_DISK_FAILURES = 3
@@ -108,30 +110,41 @@ class Worker(Shell):
         return state
 
     async def run(self) -> None:
-        settings = self._settings
         with exclusive(self._folder):
-            async with settings.cluster.explaining_errors(), AsyncExitStack() as stack:
-                await self._prepare_topics()
+            async with self._settings.cluster.explaining_errors(), AsyncExitStack() as stack:
                 stack.callback(self._keep_stores, frozenset())
                 stack.push_async_callback(self._gateway.close)
-                self._doing = "joining the group"
-                joining = join_group(
-                    settings.cluster,
-                    settings.topics,
-                    url=settings.url,
-                    identity=str(self._folder.resolve()),
-                    standbys=settings.standbys,
-                    on_change=self._on_change,
-                )
-                self._membership: Membership = await stack.enter_async_context(joining)
-                while not self._stopping:
-                    self._membership.check()
-                    # Waiting for the broker or the group is not being stuck: a restart would not help.
-                    self.alive_ms = wall_ms()
-                    if self._assignment and not self._rebalancing:
-                        await self._serve_or_recover(self._assignment)
-                    else:
-                        await asyncio.sleep(0.01)
+                work = asyncio.create_task(self._work())
+                stack.push_async_callback(_cancel, work)
+                while not (work.done() or self._stopping):
+                    await asyncio.wait([work], timeout=0.1)
+                await asyncio.wait([work], timeout=_STOP_SECONDS)
+                if work.done():
+                    work.result()
+                else:
+                    log.warning("Kafka does not answer: what is in no checkpoint will be read again")
+
+    async def _work(self) -> None:
+        settings = self._settings
+        await self._prepare_topics()
+        self._doing = "joining the group"
+        async with join_group(
+            settings.cluster,
+            settings.topics,
+            url=settings.url,
+            identity=instance_id(self._folder, settings.url),
+            standbys=settings.standbys,
+            on_change=self._on_change,
+        ) as membership:
+            self._membership: Membership = membership
+            while not self._stopping:
+                membership.check()
+                # Waiting for the broker or the group is not being stuck: a restart would not help.
+                self.alive_ms = wall_ms()
+                if self._assignment and not self._rebalancing:
+                    await self._serve_or_recover(self._assignment)
+                else:
+                    await asyncio.sleep(0.01)
 
     async def _prepare_topics(self) -> None:
         cluster, topics = self._settings.cluster, self._settings.topics
@@ -189,7 +202,7 @@ class Worker(Shell):
             standby = {shard: self._stores[shard] for shard in self._real(assignment.standby)}
             writers = {shard: ShardWriter(cluster, topics, shard) for shard in active}
             stack.push_async_callback(lambda: asyncio.gather(*(each.close() for each in writers.values())))
-            await start_writers(writers.values())
+            await start_writers(writers.values(), log_reader)
             self.note_outage(self._unreachable_since_ms or wall_ms())
             self._unreachable_since_ms = 0
             restoring = _background(
@@ -254,11 +267,10 @@ class Worker(Shell):
 
 def _background(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> "asyncio.Task[None]":
     task = asyncio.create_task(work)
-
-    async def finish() -> None:
-        task.cancel()
-        with suppress(asyncio.CancelledError, Exception):
-            await task
-
-    stack.push_async_callback(finish)
+    stack.push_async_callback(_cancel, task)
     return task
+
+
+async def _cancel(task: "asyncio.Task[None]") -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
