@@ -1,12 +1,13 @@
 import json
 from itertools import takewhile
+from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE, fits_the_window
-from tests.support.processes import Tracker, freshness, now_ms, wait_for
+from tests.support.processes import ROOT, Tracker, freshness, now_ms, wait_for
 from tracker.demo import harborlight, stage
 from tracker.model.events import time_of
 from tracker.model.times import HOUR, SECOND
@@ -23,6 +24,12 @@ pipelines:
     upstream: [raw]
     downstream: [{name: <b>board pack</b>}]
     service_levels: {freshness: 1h}
+"""
+PROBED = """
+pipelines:
+  probed:
+    probe: {sql: {url: "sqlite://", table: t}}
+    service_levels: {freshness: {threshold: 2h, field: at}}
 """
 HOSTILE = [
     "<img src=x onerror=alert(1)>",
@@ -146,6 +153,19 @@ def test_the_harborlight_page_shows_its_month_in_light_and_dark(page, tmp_path):
         assert page.evaluate(background) != light
 
 
+def test_every_kind_of_contract_has_a_page_before_and_after_its_first_data(tmp_path, contracts):
+    contracts.write_text(PROBED)
+    promised = ["fraud_scoring", "daily_totals", "orders", "probed"]
+    with Tracker(tmp_path, contracts, "--contracts", ROOT / "tests/contracts/everything.yaml") as tracker:
+        for name in promised:
+            assert "No data has arrived yet." in tracker.request(f"/pipeline?name={name}")[1]
+        look = {"pipeline": "probed", "observed_ms": now_ms(), "max_event_time_ms": now_ms() - HOUR}
+        tracker.post([look, *(run(name, rows_written=None) for name in (*promised, "stray"))])
+        for name in (*promised, "stray", "analytics.public.orders"):
+            assert 'class="line" d="M' in tracker.request(f"/pipeline?name={name}")[1]
+        assert "No contract." in tracker.request("/pipeline?name=stray")[1]
+
+
 def test_a_large_fleet_and_a_long_history_give_small_pages(page, tracker):
     tracker.post([run(f"p{number:05}", 2 * (number == 9_999)) for number in range(10_000)])
     start = now_ms() - 100_000 * SECOND
@@ -166,15 +186,15 @@ def test_a_large_fleet_and_a_long_history_give_small_pages(page, tracker):
     expect(page.locator(".run.silent")).to_have_count(1)
 
 
-def test_times_in_a_sentence_are_shortened_and_run_ids_are_left_alone():
+def test_times_in_a_sentence_are_shortened_in_the_pages_zone_and_run_ids_are_left_alone():
     sentence = (
         "2020-01-02T03:04:05Z, <b> run 2027-01-01T00:00:00Z of 2027-01-01T09:30:00+01:00"
         " x_2027-01-01T00:00:00Z 2027-13-01T00:00:00Z."
     )
-    shown = with_short_times(sentence, 1_800_000_000_000)
+    shown = with_short_times(sentence, ZoneInfo("Europe/Berlin"), 1_800_000_000_000)
     assert "<b>" not in shown
     assert shown.striptags() == (
-        "2 Jan 2020 03:04:05, <b> run 2027-01-01T00:00:00Z of 1 Jan 09:30"
+        "2 Jan 2020 04:04:05, <b> run 2027-01-01T00:00:00Z of 1 Jan 09:30"
         " x_2027-01-01T00:00:00Z 2027-13-01T00:00:00Z."
     )
 

@@ -6,7 +6,7 @@ A pipeline's name travels in the query, since a browser would resolve the dots a
 import re
 from collections.abc import Awaitable, Callable
 from copy import copy
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any, get_args
 from urllib.parse import urlencode
@@ -131,13 +131,13 @@ class Pages:
         return web.Response(text=text, status=status, content_type="text/html")
 
 
-def with_short_times(sentence: str, now: int) -> Markup:
+def with_short_times(sentence: str, zone: tzinfo, now: int) -> Markup:
     """The core's sentences give ISO 8601 times, which are slow to read and break badly on a phone."""
 
     def shorten(found: re.Match[str]) -> str:
         try:
-            moment = datetime.fromisoformat(found[0])
-        except ValueError:
+            moment = datetime.fromisoformat(found[0]).astimezone(zone)
+        except (ValueError, OverflowError):
             return found[0]
         year = f" {moment.year}" if abs(now - to_ms(moment)) > 180 * DAY else ""
         clock = f"{moment:%H:%M:%S}" if moment.second else f"{moment:%H:%M}"
