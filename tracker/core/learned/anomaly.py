@@ -29,7 +29,9 @@ def review(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
         if learned.interval_ms:
             precedents = updates.precedents(update, learned.interval_ms)
             weekday = pipeline.terms.workdays.day_of(update.place_ms).weekday()
-            _judge_volume(pipeline, alerts, learned, update, precedents, weekday)
+            any_day = updates.is_between_days(update, learned.interval_ms)
+            usual = baseline.usual_log_rows(precedents, weekday, any_day=any_day)
+            _judge_volume(pipeline, alerts, learned, update, usual, len(precedents))
             _expect_next(pipeline, learned, precedents, weekday)
     return _watch_gap(pipeline, alerts, learned, now)
 
@@ -82,17 +84,16 @@ def _judge_volume(
     alerts: Episodes,
     learned: Learned,
     update: Update,
-    precedents: list[Precedent],
-    weekday: int,
+    usual: list[float],
+    days_seen: int,
 ) -> None:
-    usual = baseline.usual_log_rows(precedents, weekday)
     if not (usual and update.rows and pipeline.terms.workdays.includes(update.place_ms)):
         return
     value, usual_rows, errors = log(update.rows), exp(usual[0]), learned.volume_errors
     what = f"run {update.run_id}" if update.run_id else f"partition {format_time(update.place_ms)}"
     episode = pipeline.state.episodes.get(_VOLUME)
     tolerance = baseline.volume_tolerance(errors, learned.interval_ms, usual_rows)
-    trusted = len(precedents) >= _FEWEST_DAYS and len(errors) >= baseline.FEWEST_ERRORS
+    trusted = days_seen >= _FEWEST_DAYS and len(errors) >= baseline.FEWEST_ERRORS
     if not trusted or min(abs(value - each) for each in usual) <= tolerance:
         alerts.resolve(pipeline, _VOLUME, update.at_ms, f"{pipeline.name}: {what} has a usual volume.")
     elif episode:

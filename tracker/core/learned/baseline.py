@@ -14,9 +14,9 @@ from tracker.model.times import DAY, MINUTE
 KEPT_ERRORS = 64
 FEWEST_ERRORS = 5
 # Tolerances in spreads, for a daily pipeline. One that is tested more often has more chances to stray.
-VOLUME_SPREADS = 4.8
+VOLUME_SPREADS = 4.4
 DELAY_SPREADS = 6.2
-SPREADS_PER_LOG_RATE = 0.3
+SPREADS_PER_LOG_RATE = 0.45
 # However steady a pipeline is, less than this is not news.
 LEAST_VOLUME_CHANGE = log(1.2)
 LEAST_DELAY_SHARE = 0.2
@@ -26,8 +26,8 @@ _HABIT = 6
 _SATURDAY, _FRIDAY = 5, 4
 
 
-def usual_log_rows(precedents: Sequence[Precedent], weekday: int) -> list[float]:
-    """The forecast, then any other value that a history of under three weeks cannot rule out."""
+def usual_log_rows(precedents: Sequence[Precedent], weekday: int, *, any_day: bool = False) -> list[float]:
+    """The forecast, then any other value that a short history, or doubt about the day, cannot rule out."""
     past = {each.days_ago: log(each.rows) for each in precedents if each.rows}
     if not past:
         return []
@@ -40,7 +40,11 @@ def usual_log_rows(precedents: Sequence[Precedent], weekday: int) -> list[float]
     same_weekday = [value for days, value in past.items() if days % 7 == 0]
     typical = median(alike or past.values())
     forecast = median([typical, *same_weekday])
-    return [forecast] if len(same_weekday) >= 3 else [forecast, *same_weekday]
+    others = [] if len(same_weekday) >= 3 else same_weekday
+    if any_day:
+        by_weekday = ([value for days, value in past.items() if days % 7 == each] for each in range(7))
+        others += map(median, filter(None, by_weekday))
+    return [forecast, *others]
 
 
 def usual_next(precedents: Sequence[Precedent], weekday: int, interval_ms: int) -> tuple[int, int] | None:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from tracker.core.pipeline import Pipeline
 from tracker.core.state import EMPTY, WROTE
 from tracker.core.timeline import Timeline
-from tracker.model.times import DAY, to_datetime, to_ms
+from tracker.model.times import DAY, HOUR, to_datetime, to_ms
 
 BASELINE_DAYS = 28
 # These bound the rows that one event can make us read.
@@ -60,6 +60,11 @@ class Updates:
         gaps = [b.place_ms - a.place_ms for a, b in pairwise(self._among(reversed(rows)))]
         return median_low(gaps) if gaps else 0
 
+    def is_between_days(self, update: Update, interval_ms: int) -> bool:
+        """Whether it, or its precedents, may hold the data of the day on the other side of midnight."""
+        reach, day_of = interval_ms // 2 + HOUR, self._terms.workdays.day_of
+        return interval_ms <= DAY // 2 and day_of(update.place_ms - reach) != day_of(update.place_ms + reach)
+
     def precedents(self, tested: Update, interval_ms: int) -> list[Precedent]:
         slack, day_of = min(interval_ms, DAY) // 2, self._terms.workdays.day_of
         local = to_datetime(tested.place_ms, self._terms.workdays.zone)
@@ -77,7 +82,11 @@ class Updates:
                 same = update
             next_ms = None
             if following:
-                next_ms = to_ms(to_datetime(following.at_ms, self._terms.workdays.zone) + timedelta(days))
+                by_wall_clock = to_ms(
+                    to_datetime(following.at_ms, self._terms.workdays.zone) + timedelta(days)
+                )
+                # The two differ when the clocks change, and a scheduler may follow either.
+                next_ms = max(by_wall_clock, tested.place_ms + following.at_ms - then)
             # Several times a day, an update across midnight carries the volume of another weekday.
             if same and interval_ms <= DAY // 2 and day_of(same.place_ms) != day_of(then):
                 same = None
