@@ -10,7 +10,7 @@ from tracker.core.pipeline import Pipeline
 from tracker.core.state import EMPTY, FAILED, RunRow
 from tracker.core.views import Sli
 from tracker.model.sentences import exact_duration
-from tracker.model.times import format_duration, to_datetime
+from tracker.model.times import DAY, format_duration, to_datetime
 from tracker.replay.ages import Ages, ages_of
 from tracker.replay.charts import Grid, Plot, age_plot, budget_plot, partition_grid
 from tracker.replay.figures import Report
@@ -37,11 +37,13 @@ class Charts(NamedTuple):
     budget: Plot | None
     # The newest, oldest first.
     runs: list[RunRow]
+    # What follows the day in a date: the month, and in a long history the year.
+    month: str
 
 
 def charts_of(pipeline: Pipeline, report: Report, age_since_ms: int, most_rows: int) -> Charts:
     zone, limit = pipeline.terms.workdays.zone, pipeline.terms.threshold_ms
-    ages = ages_of(pipeline, age_since_ms, report.until_ms, most_rows)
+    whole, ages = report.overall or report, ages_of(pipeline, age_since_ms, report.until_ms, most_rows)
     # A long wait for the first data would squeeze the whole line against the right edge.
     if ages.steps and (ages.since_ms + ages.until_ms) / 2 < ages.steps[0][0] < ages.until_ms:
         ages = ages._replace(since_ms=ages.steps[0][0], remark=ages.remark or "Drawn from the first data on.")
@@ -49,10 +51,11 @@ def charts_of(pipeline: Pipeline, report: Report, age_since_ms: int, most_rows: 
         zone,
         limit,
         ages,
-        age_plot(ages, limit, (report.overall or report).breaches, zone),
+        age_plot(ages, limit, whole.breaches, zone),
         partition_grid(report.grid, zone) if report.grid else None,
         budget_plot(report.budget, report.until_ms, zone) if report.budget else None,
         list(islice(pipeline.runs.before(), _RUNS_DRAWN))[::-1],
+        "%b %Y" if report.until_ms - whole.since_ms > 180 * DAY else "%b",
     )
 
 
