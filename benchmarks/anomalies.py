@@ -11,7 +11,7 @@ from tracker.model.contracts import Contract, ContractSet, Learning
 from tracker.model.times import DAY
 from tracker.replay.driver import replayed
 
-SEEDS = {"tuning": range(240), "held-out": range(100_000, 100_300)}
+SEEDS = {"tuning": range(600), "held-out": range(70_000, 71_200)}
 TRAINING_MS = 14 * DAY
 SENSITIVITY = 3
 GOAL_RECALL = 0.9
@@ -76,7 +76,10 @@ def score(seeds):
     counts = defaultdict(Counter)
     for past in map(history, seeds):
         for name, detect in DETECTORS.items():
-            alarms = [alarm for alarm in detect(past) if alarm[2] >= past.scored_from_ms]
+            raised = detect(past)
+            alarms = [alarm for alarm in raised if alarm[2] >= past.scored_from_ms]
+            young = [end for _, _, end in raised if 0 < past.scored_from_ms - end <= TRAINING_MS]
+            counts[name, "all"].update(young=len(young))
             true = set()
             for fault in past.faults:
                 hits = {alarm for alarm in alarms if alarm[1] <= fault.end_ms and alarm[2] >= fault.start_ms}
@@ -99,12 +102,16 @@ def main():
     options = parser.parse_args()
     counts = score(SEEDS[options.seeds])
     rows = [
-        (name, *_cells(counts[name, "all"]), counts[name, "volume"]["false"], counts[name, "gap"]["false"])
+        (
+            name,
+            *_cells(counts[name, "all"]),
+            *(counts[name, measure]["false"] for measure in ("volume", "gap")),
+            counts[name, "all"]["young"],
+        )
         for name in DETECTORS
     ]
-    report.print_table(
-        "Detectors", ("Detector", "Faults found", "False alarms", "of volume", "of gaps"), rows
-    )
+    header = ("Detector", "Faults found", "False alarms", "of volume", "of gaps", "Alarms in weeks 2 and 3")
+    report.print_table("Detectors", header, rows)
     rows = [(shape, *_cells(counts[OURS, shape]), *_cells(counts[DEFAULT, shape])) for shape in SHAPES]
     report.print_table("Schedules", ("Schedule", "Found", "False", "Default: found", "Default: false"), rows)
     rows = [(kind, _cells(counts[OURS, kind])[0], _cells(counts[DEFAULT, kind])[0]) for kind in FAULTS]

@@ -60,6 +60,11 @@ def test_a_quiet_weekend_is_usual_and_the_same_volume_on_a_tuesday_is_not():
     assert story.told() == [("firing", 29 * DAY + HOUR)]
 
 
+def test_a_first_weekend_load_is_not_held_to_the_working_days():
+    story = after(daily(NEAR_1000[:5]) + daily([*NEAR_1000[:5], 300], 7))
+    assert story.alerts() == []
+
+
 def test_steady_growth_is_usual():
     assert after(daily(round(1000 * 1.01**day) for day in range(60))).alerts() == []
 

@@ -31,7 +31,8 @@ def review(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
             weekday = pipeline.terms.workdays.day_of(update.place_ms).weekday()
             any_day = updates.is_between_days(update, learned.interval_ms)
             usual = baseline.usual_log_rows(precedents, weekday, any_day=any_day)
-            _judge_volume(pipeline, alerts, learned, update, usual, len(precedents))
+            known = len(precedents) >= _FEWEST_DAYS and baseline.has_like_volume(precedents, weekday)
+            _judge_volume(pipeline, alerts, learned, update, usual, known)
             _expect_next(pipeline, learned, precedents, weekday)
     return _watch_gap(pipeline, alerts, learned, now)
 
@@ -85,7 +86,7 @@ def _judge_volume(
     learned: Learned,
     update: Update,
     usual: list[float],
-    days_seen: int,
+    known: bool,
 ) -> None:
     if not (usual and update.rows and pipeline.terms.workdays.includes(update.place_ms)):
         return
@@ -93,7 +94,7 @@ def _judge_volume(
     what = f"run {update.run_id}" if update.run_id else f"partition {format_time(update.place_ms)}"
     episode = pipeline.state.episodes.get(_VOLUME)
     tolerance = baseline.volume_tolerance(errors, learned.interval_ms, usual_rows)
-    trusted = days_seen >= _FEWEST_DAYS and len(errors) >= baseline.FEWEST_ERRORS
+    trusted = known and len(errors) >= baseline.FEWEST_ERRORS
     if not trusted or min(abs(value - each) for each in usual) <= tolerance:
         alerts.resolve(pipeline, _VOLUME, update.at_ms, f"{pipeline.name}: {what} has a usual volume.")
     elif episode:

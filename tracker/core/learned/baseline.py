@@ -26,6 +26,15 @@ _HABIT = 6
 _SATURDAY, _FRIDAY = 5, 4
 
 
+def _are_alike(weekday: int, days_ago: int) -> bool:
+    return ((weekday - days_ago) % 7 >= _SATURDAY) == (weekday >= _SATURDAY)
+
+
+def has_like_volume(precedents: Sequence[Precedent], weekday: int) -> bool:
+    """Working days say nothing about a weekend's volume, nor the other way round."""
+    return any(each.rows and _are_alike(weekday, each.days_ago) for each in precedents)
+
+
 def usual_log_rows(precedents: Sequence[Precedent], weekday: int, *, any_day: bool = False) -> list[float]:
     """The forecast, then any other value that a short history, or doubt about the day, cannot rule out."""
     past = {each.days_ago: log(each.rows) for each in precedents if each.rows}
@@ -35,8 +44,7 @@ def usual_log_rows(precedents: Sequence[Precedent], weekday: int, *, any_day: bo
     if len(weekly_changes) >= 5:
         growth = median(weekly_changes) / 7
         past = {days: value + growth * days for days, value in past.items()}
-    weekend = weekday >= _SATURDAY
-    alike = [value for days, value in past.items() if ((weekday - days) % 7 >= _SATURDAY) == weekend]
+    alike = [value for days, value in past.items() if _are_alike(weekday, days)]
     same_weekday = [value for days, value in past.items() if days % 7 == 0]
     typical = median(alike or past.values())
     forecast = median([typical, *same_weekday])
