@@ -1,0 +1,1 @@
+"""Whole-process timings of the commands, and of the HTTP interface."""
