@@ -2,13 +2,19 @@ import csv
 import gzip
 import io
 
+import msgspec
 import pytest
 
 from tests.replay import harborlight
 from tests.replay.harborlight import CONTRACTS, END, FILES, MONTH, TARGETS, as_lines, events, json_of, scores
 from tests.support import on_call
 from tests.support.processes import freshness
+from tracker.formats.contracts import load_contracts
+from tracker.formats.files import ReadOptions, read_events
 from tracker.model.times import DAY, HOUR
+from tracker.replay.driver import replayed
+from tracker.replay.figures import report_of
+from tracker.replay.selection import parse_targets
 
 
 def csv_of(*args):
@@ -26,6 +32,15 @@ def test_harborlight_gives_every_figure_and_the_same_alerts_however_it_is_ordere
     assert events(tmp_path / "jumbled") == events(tmp_path / "plain") != []
 
 
+def test_a_history_that_outgrows_memory_gives_the_same_figures():
+    contracts, targets = load_contracts([CONTRACTS]), parse_targets(TARGETS[1])
+    month = [event for batch in read_events(FILES, contracts, ReadOptions()) for event in batch]
+    batches = ([each] for each in harborlight.jumbled(month))
+    with replayed(batches, contracts, until_ms=END, in_memory=50) as engine:
+        report = report_of(engine.pipelines["orders"], END, overall=True, targets=targets)
+    harborlight.assert_every_figure({"pipelines": {"orders": msgspec.to_builtins(report)}})
+
+
 @pytest.mark.parametrize("target", [0.95, 0.999])
 def test_the_pages_that_targets_predicts_are_those_of_a_contract_with_that_target(tmp_path, target):
     contracts, alerts = tmp_path / "contracts.yaml", tmp_path / "alerts.jsonl"
@@ -38,8 +53,8 @@ def test_the_pages_that_targets_predicts_are_those_of_a_contract_with_that_targe
 
 def test_the_real_arrivals_log_has_29_late_partitions_of_965(public):
     log, contracts = public / "arrivals" / "landings.csv", public / "arrivals" / "contracts.yaml"
-    replayed = json_of("replay", log, "--contracts", contracts, "--until", "2022-10-29T00:00:00Z")
-    report = replayed["pipelines"]["dpc_regions"]
+    answer = json_of("replay", log, "--contracts", contracts, "--until", "2022-10-29T00:00:00Z")
+    report = answer["pipelines"]["dpc_regions"]
     assert scores(report["overall"])["freshness"] == (965 - 29, 965)
     assert scores(report)["freshness"] == (30, 30)
 
@@ -76,8 +91,8 @@ def test_a_range_counts_only_its_own_partitions_but_keeps_their_baselines(tmp_pa
 
 
 def test_partitions_that_never_land_are_bad_and_older_ones_leave_the_window():
-    replayed = json_of("replay", *FILES, "--contracts", CONTRACTS, "--until", END + 5 * HOUR)
-    report = replayed["pipelines"]["orders"]
+    answer = json_of("replay", *FILES, "--contracts", CONTRACTS, "--until", END + 5 * HOUR)
+    report = answer["pipelines"]["orders"]
     assert (scores(report)["combined"], scores(report["overall"])["combined"]) == ((680, 720), (685, 725))
     assert report["incidents"][-1]["faults"] == {"missing": 5}
     assert report["breaches"][-1]["end_ms"] is None
@@ -86,8 +101,8 @@ def test_partitions_that_never_land_are_bad_and_older_ones_leave_the_window():
 def test_many_pipelines_get_a_line_each_and_a_pattern_narrows_the_page_too(tmp_path):
     example = ("replay", on_call.RUNS, "--contracts", on_call.SLAS)
     assert "5 pipelines, worst first" in freshness(*example).stdout
-    replayed = json_of(*example, "--pipeline", "ml_*", "--html", tmp_path / "page.html")
-    assert {name: each["silent_success_runs"] for name, each in replayed["pipelines"].items()} == {
+    answer = json_of(*example, "--pipeline", "ml_*", "--html", tmp_path / "page.html")
+    assert {name: each["silent_success_runs"] for name, each in answer["pipelines"].items()} == {
         "ml_features": 2
     }
     page = (tmp_path / "page.html").read_text()

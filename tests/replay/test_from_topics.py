@@ -9,6 +9,8 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from benchmarks import spellings
+from benchmarks.events import Run
 from tests.replay import harborlight
 from tests.replay.harborlight import FILES, MONTH, TARGETS, events, json_of, scores
 from tests.support.kcat import consume, produce
@@ -41,6 +43,19 @@ def test_harborlight_gives_every_figure_also_when_shuffled_and_duplicated(kafka,
         for partition in range(3):
             produce(broker, f"{app_id}j.{path.stem}", jumbled[partition::3], "-p", str(partition))
     assert json_of("replay", *other, *MONTH, *TARGETS) == plain
+
+
+def test_openlineage_runs_that_start_and_end_in_different_partitions_are_replayed(kafka, broker, app_id):
+    name = f"{spellings.NAMESPACE}/job"
+    runs = [
+        Run(name, f"r{n}", harborlight.START + n * HOUR, "success", harborlight.START, n) for n in range(5)
+    ]
+    starts, ends = zip(*map(spellings.openlineage, runs), strict=True)
+    produce(broker, f"{app_id}.lineage", starts, "-p", "1")
+    produce(broker, f"{app_id}.lineage", ends, "-p", "0")
+    report = json_of("replay", *kafka, *MONTH, "--since", harborlight.START - DAY)["pipelines"][name]
+    assert scores(report["overall"])["availability"] == (5, 5)
+    assert report["overall"]["silent_success_runs"] == 1
 
 
 def test_a_replay_joins_no_group_creates_no_topic_and_writes_nothing(broker, app_id):

@@ -178,7 +178,7 @@ def _print_grid(cells: Sequence[Cell], zone: ZoneInfo) -> None:
     _heading("Partitions (. good, L late, M missing, X incorrect, P incomplete)")
     print(f"{'hour' if by_hour else 'day':10}" + "".join(f"{column:3}" for column in columns))
     if len(rows) > _MOST_GRID_ROWS:
-        print(f"({len(rows) - _MOST_GRID_ROWS} earlier rows: --until shows them)")
+        print(f"({len(rows) - _MOST_GRID_ROWS} earlier rows are not shown)")
     for row, faults in list(rows.items())[-_MOST_GRID_ROWS:]:
         marks = "".join(f"  {_mark(faults.get(column))}" for column in columns)
         click.echo(f"{row:{style}}{marks}".rstrip())
