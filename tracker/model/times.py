@@ -57,7 +57,7 @@ def format_duration(ms: int) -> str:
     """The two largest units, as in `1h 10m`."""
     if ms < SECOND:
         return f"{ms}ms" if ms > 0 else "0s"
-    parts = []
+    parts: list[tuple[int, str]] = []
     for size, unit in ((DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s")):
         count, ms = divmod(ms, size)
         if count or parts:

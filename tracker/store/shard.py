@@ -68,8 +68,8 @@ class ShardStore:
         """A durable store syncs each write. The others have a changelog to get lost writes back from."""
         self.folder = folder
         self._write = WriteOptions()
-        self._write.sync = durable  # type: ignore[method-assign,assignment]  # the stub is wrong
-        self._write.disable_wal = not durable  # type: ignore[method-assign,assignment]
+        self._write.sync = durable
+        self._write.disable_wal = not durable  # type: ignore[method-assign,assignment]  # a wrong stub
         self._open()
 
     def _open(self) -> None:
