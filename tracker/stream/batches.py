@@ -40,7 +40,7 @@ async def send_batches(producer: Any, topic: str, partition: int, records: Itera
 async def close_producer(producer: Any) -> None:
     # `stop` alone would try to deliver what is unacknowledged for as long as the broker is away.
     with suppress(Exception):
-        await asyncio.wait_for(producer.stop(), 1)
+        await asyncio.wait_for(producer.stop(), 0.5)
     if task := producer._sender.sender_task:
         task.cancel()
     await producer.client.close()

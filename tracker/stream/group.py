@@ -10,7 +10,6 @@ import asyncio
 import hashlib
 import logging
 import socket
-import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -40,7 +39,6 @@ _faust_log = logging.getLogger("faust")
 # A dead worker's shards are given to the others after this long. Brokers allow 6 s and up by default.
 SESSION_TIMEOUT_MS = 8_000
 _HEARTBEAT_MS = 500
-_REPEAT_SECONDS = 30
 _LEAVE_SECONDS = 1
 _REFUSALS = (
     GroupAuthorizationFailedError,
@@ -182,23 +180,6 @@ class Membership:
             log.warning("the group is in trouble: %s", error)
 
 
-class _Unrepeated(logging.Filter):
-    """While a broker is away, aiokafka reports each attempt to reach it, many times a second."""
-
-    def __init__(self) -> None:
-        self._next_time: dict[object, float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        now = time.monotonic()
-        if now < self._next_time.get(record.msg, 0):
-            return False
-        self._next_time[record.msg] = now + _REPEAT_SECONDS
-        return True
-
-
-_unrepeated = _Unrepeated()
-
-
 def instance_id(folder: Path, url: str) -> str:
     """The same after a restart, on another port or with the folder wiped, and different for every worker.
 
@@ -225,8 +206,6 @@ async def join_group(
     on_change: Callable[[Assignment | None], None],
 ) -> AsyncIterator[Membership]:
     """`on_change` gets None when a rebalance begins, and the new assignment when it ends."""
-    for name in ("aiokafka", "aiokafka.consumer.group_coordinator"):
-        logging.getLogger(name).addFilter(_unrepeated)
     app = _App(
         topics.app_id,
         broker=[f"kafka://{broker}" for broker in cluster.brokers.split(",")],

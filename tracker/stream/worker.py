@@ -27,6 +27,7 @@ from tracker.stream.cluster import Cluster, Topics
 from tracker.stream.gateway import Gateway
 from tracker.stream.group import Assignment, Membership, instance_id, join_group
 from tracker.stream.inputs import Inputs
+from tracker.stream.noise import quieten_aiokafka
 from tracker.stream.reader import Reader
 from tracker.stream.topics import check_topics, ensure_topics
 from tracker.stream.watch import Watch
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.5
 # What a last checkpoint may take. Supervisors kill after 10 s or more, and leaving the group comes after it.
-_STOP_SECONDS = 5
+_STOP_SECONDS = 3
 _READY_LAG_MS = 5 * SECOND
 # So many within this time, and rebuilding the folder is not going to help.
 _MOST_DISK_FAILURES = 3
@@ -110,6 +111,7 @@ class Worker(Shell):
         return state
 
     async def run(self) -> None:
+        quieten_aiokafka()
         with exclusive(self._folder):
             async with self._settings.cluster.explaining_errors(), AsyncExitStack() as stack:
                 stack.callback(self._keep_stores, frozenset())
