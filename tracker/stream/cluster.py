@@ -1,5 +1,6 @@
 """How to reach a Kafka cluster, and what our topics are called on it."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -60,11 +61,26 @@ class Cluster:
             yield
         except KafkaConnectionError as error:
             hint = "check the address, and the TLS and SASL options"
-            raise UserError(f"cannot connect to Kafka at {self.brokers}: {hint} ({error})") from None
+            cause = await self._connection_failure() or error
+            raise UserError(f"cannot connect to Kafka at {self.brokers}: {hint} ({cause})") from None
         except KafkaTimeoutError as error:
             raise UserError(f"Kafka at {self.brokers} stopped answering ({error})") from None
         except KafkaError as error:
             raise UserError(f"Kafka at {self.brokers} refused: {error}") from None
+
+    async def _connection_failure(self) -> str | None:
+        """aiokafka raises the same error for a wrong address, certificate or password, so try once more."""
+        from aiokafka.conn import collect_hosts, create_conn
+        from aiokafka.errors import KafkaError
+
+        options = self.client_options()
+        host, port, _ = collect_hosts(options.pop("bootstrap_servers"), randomize=False)[0]
+        try:
+            async with asyncio.timeout(2):
+                (await create_conn(host, port, **options)).close()
+        except (OSError, KafkaError) as error:
+            return str(error)
+        return None
 
 
 @dataclass(frozen=True)
