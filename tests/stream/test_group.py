@@ -10,6 +10,7 @@ import signal
 import time
 import uuid
 from contextlib import ExitStack, asynccontextmanager
+from datetime import UTC, datetime
 
 import faust
 import pytest
@@ -191,6 +192,27 @@ def test_the_standby_takes_over_from_a_worker_that_stops(start, broker, app_id, 
     assert time.monotonic() - stopped < seconds
     feed(b, 3)
     assert_each_alert_came_once(broker, app_id, 3 * len(NAMES))
+
+
+def test_lineage_runs_that_begin_under_two_workers_end_under_the_one_that_is_left(start):
+    def event(name, kind, **more):
+        ids = {
+            "run": {"runId": str(uuid.uuid5(uuid.NAMESPACE_URL, name))},
+            "job": {"namespace": "etl", "name": "j"},
+        }
+        return ids | {"eventType": kind, "eventTime": datetime.now(UTC).isoformat(), **more}
+
+    a, b = start("a"), start("b")
+    await_shares(a, b)
+    # Only the first event says what the run writes.
+    empty = {"namespace": "pg", "outputFacets": {"outputStatistics": {"rowCount": 0}}}
+    a.post([event(name, "START", outputs=[empty | {"name": name}]) for name in NAMES], "/api/v1/lineage")
+    b.post([event(name, "COMPLETE") for name in NAMES[::2]], "/api/v1/lineage")
+    wait_for(lambda: len(a.alerts()) == len(NAMES) // 2)
+    assert a.stop(signal.SIGTERM) == 0
+    await_shares(b)
+    b.post([event(name, "COMPLETE") for name in NAMES[1::2]], "/api/v1/lineage")
+    wait_for(lambda: silent_runs(b) == {f"pg/{name}": 1 for name in NAMES}, 20)
 
 
 def test_a_killed_worker_is_back_within_its_session_on_another_port_and_its_peer_finds_it(start):
