@@ -7,7 +7,6 @@ depend on the events and their arrival times, and not on how a shell cuts them i
 
 from collections.abc import Iterable, Mapping
 from itertools import repeat
-from typing import Any
 
 from msgspec import Struct
 
@@ -22,6 +21,7 @@ from tracker.core.observations import apply_observation
 from tracker.core.pipeline import Pipeline
 from tracker.core.reviews import Reviews
 from tracker.core.roster import Roster
+from tracker.core.routine import unusual
 from tracker.core.runs import apply_run
 from tracker.core.shared import SharedMap
 from tracker.core.snoozes import Snoozes
@@ -101,20 +101,15 @@ class Engine:
     def apply(self, inputs: Iterable[Input], arrivals: Iterable[int]) -> list[tuple[Input, str]]:
         """Apply inputs in the order of their arrival times; everything that arrived earlier is in.
 
-        Gives the refused ones that belong to this engine's shards, with the reason. This is the hot loop.
+        Gives the refused ones that belong to this engine's shards, with the reason.
         """
         clock, alerts, reviews = self.clock, self.alerts, self._reviews
-        timers, changed = reviews.timers, reviews.changed.add
         routes, copies = self.roster.routes, self.graph.copies.data
         hear_runs, hear_landings = self._hear_from.values()
-        now = clock.now
+        arriving = zip(inputs, arrivals, strict=False)
         refused: list[tuple[Input, str]] = []
-        event: Any
-        for event, arrival in zip(inputs, arrivals, strict=False):
-            if arrival > now:
-                if arrival > timers.next_ms:
-                    reviews.advance(arrival - 1)
-                now = clock.now = arrival
+        for event, arrival in unusual(arriving, clock, reviews, routes, self.graph, self._hear_from):
+            now = clock.now
             try:
                 if type(event) is Run:
                     at, rule = event.completed_ms, apply_run
@@ -146,7 +141,8 @@ class Engine:
                 except KeyError:
                     pipeline = self._admit(event)
                 if pipeline is not None:
-                    changed(pipeline)
+                    if not pipeline.changed:
+                        reviews.note_change(pipeline)
                     if rule(pipeline, event, alerts):
                         self._wake_for_event(pipeline, at)
             except RefusedError as error:
@@ -199,8 +195,7 @@ class Engine:
     def collect(self) -> dict[int, Changes]:
         """What changed since the last call. Until `stored`, the engine may be read but not changed."""
         pending, self._pending = self._pending, {shard: Changes() for shard in self._pending}
-        self._flushed = list(self._reviews.changed)
-        self._reviews.changed.clear()
+        self._flushed = self._reviews.take_changed()
         for pipeline in self._flushed:
             pipeline.flush(pending[pipeline.shard].records)
         shared: Records = {}
@@ -223,7 +218,9 @@ class Engine:
     def _admit(self, event: Run | Landing | Observation) -> Pipeline | None:
         if isinstance(event, Observation) and event.check == "tracer":
             return self.roster.admit_internal(event.pipeline)
-        pipeline = self.roster.admit(event.pipeline, self.clock.now)
+        # From a prompt event's own time, as in a replay, so that both derive the same alerts.
+        at, now = time_of(event), self.clock.now
+        pipeline = self.roster.admit(event.pipeline, at if now - at <= IMPORTED_MS else now)
         if pipeline and pipeline.terms.contract.upstream:
             self.graph.link(pipeline.name, self.clock.now)
         return pipeline
@@ -292,5 +289,4 @@ class Engine:
         pipeline.bind(terms)
         if new_name != name or not (terms.promised or pipeline.has_events):
             pipeline.erase(self._pending[pipeline.shard].records)
-            self._reviews.changed.discard(pipeline)
             del self.pipelines[name]

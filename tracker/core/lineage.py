@@ -113,6 +113,9 @@ class Graph:
         found = (each.name for name in names for each in self._terms_of(name).contract.downstream)
         return list(dict.fromkeys(found))
 
+    def is_upstream(self, reported_name: str) -> bool:
+        return self._contracts.aliases.get(reported_name, reported_name) in self.copies.data
+
     def note(self, event: Run | Landing | Observation, now: int) -> str | None:
         """Update the copy that this event concerns. Gives its name if it was stale until now."""
         name = self._contracts.aliases.get(event.pipeline, event.pipeline)

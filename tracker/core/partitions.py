@@ -19,11 +19,10 @@ _start = attrgetter("at_ms")
 
 
 def review(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
-    schedule = pipeline.terms.schedule
-    assert schedule is not None
-    delay = pipeline.terms.report_delay_ms
-    progress = pipeline.progress
+    delay, progress = pipeline.terms.report_delay_ms, pipeline.progress
     if progress.waiting_since_ms or now - alerts.clock.import_seen_ms < IMPORTED_MS:
+        schedule = pipeline.terms.schedule
+        assert schedule is not None
         # While history is being imported, a partition that seems long overdue is probably in the next batch.
         progress.waiting_since_ms = progress.waiting_since_ms or now
         until = alerts.clock.import_ends_ms(progress.waiting_since_ms)
@@ -101,6 +100,13 @@ def _place_cursor(
         for partition in schedule.due_between(earliest - 1, old_origin):
             if partition.start_ms < progress.next_start_ms and not pipeline.verdicts.at(partition.start_ms):
                 _judge_again(pipeline, alerts, partition, origin)
+    elif not progress.next_start_ms:
+        # Before the origin only what landed counts, so there is no need to look for each partition.
+        landed = next(pipeline.landings.since(first.start_ms), None)
+        expected = schedule.first_due_from(max(earliest, min(origin, until_ms) + 1))
+        if landed and landed.at_ms < expected.start_ms:
+            expected = schedule.containing(landed.at_ms)
+        first = expected
     progress.grid = schedule.grid
     progress.next_start_ms = max(progress.next_start_ms, first.start_ms)
 
@@ -124,13 +130,13 @@ def _baseline(pipeline: Pipeline, partition: Partition) -> int | None:
 
 
 def _judge_next(pipeline: Pipeline, alerts: Episodes, partition: Partition) -> None:
+    terms, ledger, deadline = pipeline.terms, pipeline.verdicts, partition.deadline_ms
     versions = pipeline.landings.at(partition.start_ms)
     if not _is_counted(pipeline, alerts, partition, versions):
         return
-    terms, ledger, deadline = pipeline.terms, pipeline.verdicts, partition.deadline_ms
-    baseline = _baseline(pipeline, partition)
+    baseline = _baseline(pipeline, partition) if terms.volume_ratio else None
     verdict = Verdict(partition.start_ms, judge(versions, deadline, baseline, terms), deadline)
-    bad = bool(verdict.code & BAD)
+    bad = verdict.code & BAD != 0
     if terms.burn and (bad or pipeline.recent_verdicts != 0):
         pipeline.recent_verdicts = terms.burn.push(pipeline.recent(terms.burn.depth), bad)
     ledger.tail.append(verdict)

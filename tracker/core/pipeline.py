@@ -34,8 +34,29 @@ AnyTimeline = TypeVar("AnyTimeline", bound=Timeline[Any])
 
 
 class Pipeline:
-    # What every run touches lies in the object itself, which spares a cache miss or two.
-    __slots__ = ("__dict__", "marks", "run_tally", "state", "timed_mark_ms", "watchful")
+    # An attribute in a slot costs two cache misses fewer. The dict is for the cached properties.
+    __slots__ = (
+        "__dict__",
+        "_opened",
+        "archive",
+        "changed",
+        "due_by_rule",
+        "due_ms",
+        "episodes_due_ms",
+        "erased",
+        "internal",
+        "key",
+        "marks",
+        "name",
+        "recent_verdicts",
+        "run_tally",
+        "shard",
+        "state",
+        "stored_hash",
+        "terms",
+        "timed_mark_ms",
+        "watchful",
+    )
 
     def __init__(
         self, key: bytes, name: str, shard: int, state: State, terms: Terms, archive: Archive
@@ -57,6 +78,8 @@ class Pipeline:
         self.due_by_rule: list[int] = []
         self.internal = key.startswith(keys.INTERNAL)
         self.erased = False
+        # Since the last checkpoint.
+        self.changed = False
         self.stored_hash = 0
         self.recent_verdicts: int | None = None
         self._opened: tuple[Timeline[Any], ...] = ()

@@ -35,10 +35,20 @@ class Reviews:
     def __init__(self, alerts: Episodes, feeds: Feeds) -> None:
         self.timers = Timers()
         # Pipelines whose stored state may differ from their last checkpoint.
-        self.changed: set[Pipeline] = set()
+        self._changed: list[Pipeline] = []
         self._alerts = alerts
         self._clock = alerts.clock
         self._feeds = feeds
+
+    def note_change(self, pipeline: Pipeline) -> None:
+        pipeline.changed = True
+        self._changed.append(pipeline)
+
+    def take_changed(self) -> list[Pipeline]:
+        changed, self._changed = self._changed, []
+        for pipeline in changed:
+            pipeline.changed = False
+        return [pipeline for pipeline in changed if not pipeline.erased]
 
     def wake(self, pipeline: Pipeline) -> None:
         self.timers.wake(pipeline, self._clock.now)
@@ -85,7 +95,8 @@ class Reviews:
             if stored_at < pipeline.due_ms:
                 self.timers.set(pipeline, stored_at)
             return
-        self.changed.add(pipeline)
+        if not pipeline.changed:
+            self.note_change(pipeline)
         if state.retired_ms:
             self.end_episodes(pipeline, now, f"{pipeline.name} is retired.")
             pipeline.watchful = True

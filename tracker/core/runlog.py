@@ -16,6 +16,7 @@ from tracker.core.timeline import Archive, Records, encode
 
 SEALED_ROWS = 32
 
+pack_into = msgspec.msgpack.Encoder().encode_into
 _decode = msgspec.msgpack.Decoder(list[RunRow]).decode
 
 

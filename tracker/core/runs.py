@@ -5,19 +5,16 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
-import msgspec
-
 from tracker.core import checks
 from tracker.core.episodes import Episodes, Problem
 from tracker.core.pipeline import Pipeline
-from tracker.core.runlog import SEALED_ROWS
+from tracker.core.runlog import SEALED_ROWS, pack_into
 from tracker.core.state import EMPTY, FAILED, RunRow
 from tracker.core.terms import Terms
 from tracker.core.watermark import CLOCK_TOLERANCE_MS, note_run, run_row
 from tracker.model.alerts import AlertType
 from tracker.model.events import Run
 
-_encode_into = msgspec.msgpack.Encoder().encode_into
 _identity = attrgetter("at_ms", "run_id")
 # How far past a late run we look for one that has already made up for it.
 _MOST_LATER_RUNS = 64
@@ -32,15 +29,11 @@ def apply_run(pipeline: Pipeline, run: Run, alerts: Episodes) -> bool:
     if at > tally.newest_ms and at > tally.oldest_ms:
         if tally.count >= SEALED_ROWS:
             pipeline.runs.seal(at)
-        _encode_into(row, tally.packed, -1)
+        pack_into(row, tally.packed, -1)
         tally.count += 1
         tally.newest_ms = at
-        try:
-            tally.total[row.code] += 1
-        except KeyError:
-            tally.total[row.code] = 1
-        if note_run(pipeline.marks, row) and not pipeline.watchful and row.event_ms >= pipeline.timed_mark_ms:
-            return False
+        tally.total[row.code] = tally.total.get(row.code, 0) + 1
+        note_run(pipeline.marks, row)
         needs_review = False
     elif row.at_ms < alerts.clock.cutoff_ms:
         note_run(pipeline.marks, row)

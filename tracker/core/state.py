@@ -90,7 +90,7 @@ class RestoreRow(CountedRow):
 Counted = TypeVar("Counted", bound=CountedRow)
 
 
-class Tally(Struct, array_like=True, omit_defaults=True):
+class Tally(Struct, array_like=True, omit_defaults=True, gc=False):
     """Running totals of rows by code. The window holds `total` less `expired`."""
 
     total: dict[int, int] = {}

@@ -64,25 +64,22 @@ def landing_row(landing: Landing, terms: Terms) -> LandingRow:
     )
 
 
-def note_run(marks: Marks, row: RunRow) -> bool:
-    """True for the usual run, which succeeded with a believable event time and did not write nothing."""
+def note_run(marks: Marks, row: RunRow) -> None:
     at, mark = row.at_ms, row.event_ms
     if not mark or row.backfill or mark - at > CLOCK_TOLERANCE_MS:
-        return False
+        return
     if row.code == WROTE:
         if at > marks.latest_at or (at == marks.latest_at and mark > marks.latest):
             marks.latest_at = at
             marks.latest = mark
         if mark > marks.highest:
             marks.highest = mark
-        return True
-    if row.code == EMPTY:
+    elif row.code == EMPTY:
         if not marks.empty_first or (at, -mark) < (marks.empty_first_at, -marks.empty_first):
             marks.empty_first_at, marks.empty_first = at, mark
         if (at, mark) > (marks.empty_latest_at, marks.empty_latest):
             marks.empty_latest_at, marks.empty_latest = at, mark
         marks.empty_highest = max(marks.empty_highest, mark)
-    return False
 
 
 def note_landing(marks: Marks, row: LandingRow) -> None:

@@ -9,6 +9,7 @@ import logging
 from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 from tracker.core.engine import Input
@@ -24,7 +25,7 @@ from tracker.stream.reader import EARLIEST, Cursor, Reader
 log = logging.getLogger(__name__)
 
 # Small enough that a step's events stay in the processor's cache, and that no alert waits long behind one.
-_STEP_RECORDS = 6_000
+_STEP_RECORDS = 2_000
 _FETCH_WAIT_MS = 40
 _STALLED_AFTER_MS = 10 * SECOND
 
@@ -67,46 +68,22 @@ class Inputs:
 
     async def fetch(self) -> None:
         """Refill the partitions that hold up the others."""
-        hungry = [cursor for cursor in self.cursors if not cursor.records]
-        # Once the waiting records are few, nothing is gained by fetching them in separate rounds.
-        if any(cursor.has_more for cursor in self.cursors):
-            needed = self._waiting() < _STEP_RECORDS or any(cursor.has_more for cursor in hungry)
-            if not needed and self._any_ready():
-                return
-            hungry = [cursor for cursor in self.cursors if len(cursor.records) < _STEP_RECORDS // 2]
-        elif self._any_ready():
+        if self._any_ready() and all(cursor.packed for cursor in self.cursors if cursor.has_more):
             return
-        else:
-            hungry = [cursor for cursor in self.cursors if len(cursor.records) < _STEP_RECORDS]
+        # The others run out at about the same time, and one round trip serves them all.
+        hungry = [cursor for cursor in self.cursors if len(cursor.packed) < 2]
         stalled = any(cursor.position < (cursor.end or 0) and not cursor.has_more for cursor in hungry)
-        hurry = any(cursor.has_more for cursor in hungry) or (self._waiting() and not stalled)
+        hurry = any(cursor.has_more for cursor in hungry) or (
+            any(c.records for c in self.cursors) and not stalled
+        )
         await self._reader.fetch(hungry, 0 if hurry else _FETCH_WAIT_MS, self._out_of_range)
-        for cursor in hungry:
-            if len(cursor.records) > len(self._arrivals[cursor]):
-                self._note_arrivals(cursor)
+        self._unpack()
 
     def step(self) -> int:
         """Apply some of what has been fetched. Gives the time up to which everything has been applied."""
         until = self._frontier()
-        waiting = [cursor for cursor in self.cursors if cursor.records]
-        share = _STEP_RECORDS // max(len(waiting), 1) + 1
-        for cursor in waiting:
-            if len(cursor.records) > share:
-                until = min(until, self._reached[cursor][share])
-        inputs: list[Input] = []
-        arrivals: list[int] = []
-        parts = []
-        for cursor in waiting:
-            if count := bisect_right(self._reached[cursor], until):
-                parts.append(self._take(cursor, count, inputs, arrivals))
-        if arrivals and (len(parts) > 1 or arrivals != sorted(arrivals)):
-            order = sorted(range(len(arrivals)), key=arrivals.__getitem__)
-            inputs = [inputs[each] for each in order]
-            arrivals.sort()
-        refused = self._session.engine.apply(inputs, arrivals)
-        self._session.counters.events += len(inputs) - len(refused)
-        if refused:
-            self._refuse_inputs(parts, {id(event): reason for event, reason in refused})
+        self._apply_until(until)
+        self._unpack()
         # More records with this very timestamp may follow, and events come before timers.
         return until - 1
 
@@ -148,17 +125,38 @@ class Inputs:
         return lags
 
     def _known_until(self, cursor: Cursor) -> int:
-        return max(cursor.complete_ms, self._newest_ms[cursor])
+        return max(0 if cursor.packed else cursor.complete_ms, self._newest_ms[cursor])
 
     def _frontier(self) -> int:
         return min(map(self._known_until, self.cursors))
 
-    def _waiting(self) -> int:
-        return sum(len(cursor.records) for cursor in self.cursors)
-
     def _any_ready(self) -> bool:
         frontier = self._frontier()
         return any(reached and reached[0] <= frontier for reached in self._reached.values())
+
+    def _apply_until(self, until_ms: int) -> None:
+        inputs: list[Input] = []
+        arrivals: list[int] = []
+        parts = [
+            self._take(cursor, count, inputs, arrivals)
+            for cursor in self.cursors
+            if (count := bisect_right(self._reached[cursor], until_ms))
+        ]
+        if len(arrivals) > 1:
+            in_order = itemgetter(*sorted(range(len(arrivals)), key=arrivals.__getitem__))
+            inputs, arrivals = in_order(inputs), in_order(arrivals)
+        refused = self._session.engine.apply(inputs, arrivals)
+        self._session.counters.events += len(inputs) - len(refused)
+        if refused:
+            self._refuse_inputs(parts, {id(event): reason for event, reason in refused})
+
+    def _unpack(self) -> None:
+        """Get the next step's records ready. Afterwards a cursor with no `records` has nothing packed."""
+        busy = [cursor for cursor in self.cursors if cursor.packed]
+        for cursor in busy:
+            cursor.unpack(_STEP_RECORDS // len(busy) + 1)
+            if len(cursor.records) > len(self._arrivals[cursor]):
+                self._note_arrivals(cursor)
 
     def _note_arrivals(self, cursor: Cursor) -> None:
         arrivals, received = self._arrivals[cursor], cursor.received_ms

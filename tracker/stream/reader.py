@@ -6,10 +6,11 @@ requests itself, through aiokafka's client, protocol classes and compiled record
 """
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, Self
 
 from aiokafka import TopicPartition
@@ -43,6 +44,8 @@ class Cursor:
     position: int
     # Fetched and not yet taken. Each has offset, timestamp, key and value.
     records: list[Any] = field(default_factory=list)
+    # Of a lazy reader: what follows `records`, still packed, response by response.
+    packed: deque[Iterator[Any]] = field(default_factory=deque)
     # As of the last answer: the end of the partition, and of what is outside any open transaction.
     end: int | None = None
     stable_end: int = 0
@@ -62,6 +65,13 @@ class Cursor:
         """Whether a fetch would bring anything at once."""
         return self.end is None or self.position < self.stable_end
 
+    def unpack(self, wanted: int) -> None:
+        """Fill `records` up to this many."""
+        while self.packed and (missing := wanted - len(self.records)) > 0:
+            self.records += islice(self.packed[0], missing)
+            if len(self.records) < wanted:
+                self.packed.popleft()
+
 
 # Called with the cursor and the partition's first and end offsets, when its position is outside them.
 OutOfRange = Callable[[Cursor, int, int], None]
@@ -72,8 +82,10 @@ def skip_to_start(cursor: Cursor, first: int, end: int) -> None:
 
 
 class Reader:
-    def __init__(self, cluster: Cluster, topics: Sequence[str]) -> None:
+    def __init__(self, cluster: Cluster, topics: Sequence[str], *, lazy: bool = False) -> None:
+        """A lazy reader leaves unpacking to its caller, who can then use each record while it is in cache."""
         self._cluster = cluster
+        self._lazy = lazy
         self._topics = topics
 
     async def __aenter__(self) -> Self:
@@ -170,29 +182,41 @@ class Reader:
                     # Version 11 put the preferred replica between these two.
                     aborted, data = rest[-3 if response.API_VERSION >= 11 else -2], rest[-1]
                     if data:
-                        _unpack(cursor, data, aborted or [])
+                        batches = _committed(cursor, data, aborted or [])
+                        if self._lazy:
+                            cursor.packed.append(chain(*batches))
+                        else:
+                            _unpack(cursor, batches)
                     if cursor.position >= end:
                         cursor.complete_ms = sent_ms
 
 
-def _unpack(cursor: Cursor, data: bytes, aborted: list[tuple[int, int]]) -> None:
+def _unpack(cursor: Cursor, batches: Iterable[Iterable[Any]]) -> None:
+    unpacked = 0
+    for batch in batches:
+        if records := list(batch):
+            cursor.records += records
+            unpacked += len(records) * len(records[0].value or b"")
+        if len(cursor.records) >= _MOST_RECORDS or unpacked >= _MOST_UNPACKED_BYTES:
+            return
+
+
+def _committed(cursor: Cursor, data: bytes, aborted: list[tuple[int, int]]) -> Iterator[Iterable[Any]]:
+    """The batches that count. The cursor's position is moved past each before it is given."""
     upcoming = sorted(aborted, key=lambda each: each[1], reverse=True)
     aborting: set[int] = set()
-    batches, unpacked = MemoryRecords(data), 0
-    while batches.has_next() and len(cursor.records) < _MOST_RECORDS and unpacked < _MOST_UNPACKED_BYTES:
-        batch = batches.next_batch()
+    batches = MemoryRecords(data)
+    while batches.has_next():
+        batch, start = batches.next_batch(), cursor.position
         if not batch.validate_crc():
-            cursor.error = f"the batch at offset {cursor.position} is corrupt"
+            cursor.error = f"the batch at offset {start} is corrupt"
             return
+        cursor.position = max(start, batch.next_offset)
         while upcoming and upcoming[-1][1] < batch.next_offset:
             aborting.add(upcoming.pop()[0])
         if batch.is_control_batch:
             marker = next(iter(batch), None)
             if marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER:
                 aborting.discard(batch.producer_id)
-        elif not (batch.is_transactional and batch.producer_id in aborting) and (records := list(batch)):
-            unpacked += len(records) * len(records[0].value or b"")
-            if records[0].offset < cursor.position:
-                records = [record for record in records if record.offset >= cursor.position]
-            cursor.records += records
-        cursor.position = max(cursor.position, batch.next_offset)
+        elif not (batch.is_transactional and batch.producer_id in aborting):
+            yield batch if batch.base_offset >= start else [each for each in batch if each.offset >= start]

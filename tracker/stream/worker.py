@@ -219,7 +219,7 @@ class Worker(Shell):
                 self._doing = "standing by"
                 await self._wait(following if standby else asyncio.Future(), assignment)
                 return
-            reader = await stack.enter_async_context(Reader(cluster, topics.inputs))
+            reader = await stack.enter_async_context(Reader(cluster, topics.inputs, lazy=True))
             session = Session(
                 self.contracts.current,
                 active,

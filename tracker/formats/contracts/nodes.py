@@ -21,7 +21,6 @@ T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
 _NUMBER = re.compile(r"[+-]?(\d{1,18}(\.\d{0,18})?|\.\d{1,18})([eE][+-]?\d{1,2})?", re.ASCII)
-_INVISIBLE = re.compile(r"[\x00-\x1f\x7f\u200b\ufeff]")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _parse_duration = lru_cache(4096)(parse_duration)
 
@@ -99,7 +98,7 @@ class Node(Struct, gc=False):
         text = self.text()
         if len(text) > MAX_NAME_LENGTH:
             raise self.error(f"the name is longer than the limit of {MAX_NAME_LENGTH} characters")
-        if _INVISIBLE.search(text):
+        if not text.isprintable():
             raise self.error(
                 f"the name {shortened(text)!r} holds an invisible character, so nothing would match it"
             )
