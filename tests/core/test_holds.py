@@ -2,8 +2,9 @@ from itertools import repeat
 
 import pytest
 
-from tests.support.timeline import DAY, HOUR, Story, contract, landing, ms, run, snooze
+from tests.support.timeline import DAY, HOUR, Story, contract, landing, minutes, ms, run, snooze
 from tracker.core.roster import home_shard
+from tracker.formats.contracts import parse_contracts
 from tracker.model.commands import CancelSnooze, Retire
 from tracker.model.events import Lineage
 
@@ -206,3 +207,24 @@ def test_a_retired_pipeline_that_comes_back_owes_no_partitions_for_the_time_betw
     story = Story(contract("partitions: {every: hour}"))
     story.send(landing(0, 50), Retire("p", ms(70)), landing(DAY, DAY + 50))
     assert (story.until(DAY + 70).sli("combined"), story.alerts()) == ((2, 2), [])
+
+
+def test_no_run_is_lost_while_one_worker_has_loaded_a_rename_and_the_other_has_not():
+    old = "pipelines: {a: {service_levels: {freshness: 5m}}}"
+    new = "pipelines: {d: {aliases: [a], service_levels: {freshness: 5m}}}"
+    giver, taker = workers = [Story(old, shards=(home_shard(name, 2),), shard_count=2) for name in "ad"]
+
+    def send(*events):
+        for each in workers:
+            each.send(*events)
+        taker.send(*giver.engine.take_commands(), at=minutes(taker.engine.clock.now))
+
+    send(run(1, data=1, name="a"))
+    giver.engine.set_contracts(parse_contracts(new))
+    send(run(2, data=2, name="a"), run(5, data=5, name="a"))
+    taker.reload(new)
+    assert (taker.until(9).watermark("d"), taker.sli("availability", "d")) == (5, (3, 3))
+    send(run(10, data=10, name="a"))
+    assert (taker.sli("availability", "d"), taker.pages(), giver.pages()) == ((4, 4), [], [])
+    giver.send(run(12, data=12, name="a"))
+    assert giver.engine.take_commands() == []

@@ -189,6 +189,9 @@ def test_a_rename_carries_history_to_another_worker(worker, broker, app_id, tmp_
         at = now_ms()
         produce(broker, f"{app_id}.runs", [run_at(at, "a", rows=0), run_at(at + 1, "a")], "-p", "0")
         wait_for(lambda: lasting(first.get("/api/pipelines")) == {"a": (at + 1, 1, False)})
+        # A worker that read these runs only after the rename would alert on them under the new name.
+        for each in (first, second):
+            settled(each, 2)
         contracts.write_text("pipelines: {d: {aliases: [a], service_levels: {freshness: 1h}}}")
         for each in (first, second):
             each.process.send_signal(signal.SIGHUP)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from tracker.core import feeds, keys, partitions, windows
 from tracker.core.clock import IMPORTED_MS, Clock
 from tracker.core.episodes import Episodes
-from tracker.core.handover import hand_over
+from tracker.core.handover import FORWARDING_MS, forwarded, hand_over
 from tracker.core.holds import Holds
 from tracker.core.landings import apply_landing
 from tracker.core.lineage import Graph
@@ -79,6 +79,8 @@ class Engine:
         self._reviews = Reviews(self.alerts, self.feeds)
         self._least_retention_ms = retention_ms
         self._pending = {shard: Changes() for shard in archives}
+        # By new name: the shard of the old one, and until when it passes events on.
+        self._renamed: dict[str, tuple[int, int]] = {}
         self._flushed: list[Pipeline] = []
         self._hear_from = dict.fromkeys((feeds.RUNS, feeds.LANDINGS), 0 if wall else NEVER)
         self.set_contracts(contracts)
@@ -223,7 +225,17 @@ class Engine:
         pipeline = self.roster.admit(event.pipeline, at if now - at <= IMPORTED_MS else now)
         if pipeline and pipeline.terms.contract.upstream:
             self.graph.link(pipeline.name, self.clock.now)
+        if pipeline is None and self._renamed:
+            self._forward(event)
         return pipeline
+
+    def _forward(self, event: Run | Landing | Observation) -> None:
+        """The new name's worker may still have the old contracts, and take this event for ours."""
+        name = self.roster.contracts.canonical(event.pipeline)
+        shard, until_ms = self._renamed.get(name, (0, 0))
+        if self.clock.now < until_ms:
+            self.roster.routes.pop(event.pipeline, None)
+            self._pending[shard].commands.append(forwarded(event, name))
 
     def _wake_for_event(self, pipeline: Pipeline, at_ms: int) -> None:
         state, now = pipeline.state, self.clock.now
@@ -280,6 +292,7 @@ class Engine:
         if new_name != name:
             end_episodes(pipeline, now, f"{name} is now called {new_name}.")
             self._pending[pipeline.shard].commands += hand_over(pipeline, new_name)
+            self._renamed[new_name] = pipeline.shard, now + FORWARDING_MS
         elif pipeline.state.episodes:
             if pipeline.terms.promised and not terms.promised:
                 # Under the old terms, so that the resolution still names the owner.

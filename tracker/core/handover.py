@@ -2,12 +2,28 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from tracker.core.pipeline import Pipeline
 from tracker.core.state import FAILED, Marks
 from tracker.model.commands import Handover
 from tracker.model.events import Landing, Observation, Run
+from tracker.model.times import MINUTE
 
+# How far apart two workers may load a rename.
+FORWARDING_MS = 10 * MINUTE
 _EVENTS_PER_RECORD = 500
+
+
+def forwarded(event: Run | Landing | Observation, name: str) -> Handover:
+    event = replace(event, pipeline=name)
+    if isinstance(event, Run):
+        return Handover(name, runs=[event])
+    return (
+        Handover(name, landings=[event])
+        if isinstance(event, Landing)
+        else Handover(name, observations=[event])
+    )
 
 
 def hand_over(pipeline: Pipeline, name: str) -> Iterator[Handover]:
