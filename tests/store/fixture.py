@@ -1,6 +1,6 @@
 """Stored data as a release wrote it, and what must be read back from it.
 
-`python -m tests.store.fixture` writes the folder for the current format. Run it once for a new format version,
+`python -m tests.store.fixture` writes the folder for the current format. Run it once for a new version,
 and never again: the fixture of a released format stands for users' data.
 """
 
