@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
-from urllib.parse import quote
 
 from tracker.formats.contracts.documents import read_documents
 from tracker.formats.contracts.nodes import Node, suggestion
 from tracker.model.alerts import DEFAULT_SEVERITY, AlertType, Severity
 from tracker.model.errors import UserError
 from tracker.model.limits import MAX_CONTRACT_FILE_BYTES
+from tracker.model.variables import VARIABLE, expand
 from tracker.notify.routes import Kind, Route, Routing, Target, target_name
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -70,16 +70,14 @@ def _header(node: Node) -> str:
 
 
 def _secret(node: Node) -> str:
-    def look_up(match: re.Match[str]) -> str:
-        if not (value := os.environ.get(match[1], "").strip()):
-            raise node.error(f"the environment variable {match[1]} is not set")
-        # An @ or / in a password would end that part of the URL.
-        is_password = re.search(r"://[^/:@]*:$", match.string[: match.start()])
-        return quote(value, safe="") if is_password and match.string.startswith("@", match.end()) else value
+    def look_up(name: str) -> str:
+        if not (value := os.environ.get(name, "").strip()):
+            raise node.error(f"the environment variable {name} is not set")
+        return value
 
-    if re.search(r"\$\{(?!\w+\})", node.text()):
+    if "${" in VARIABLE.sub("", node.text()):
         raise node.error("write a variable as ${NAME}")
-    return re.sub(r"\$\{(\w+)\}", look_up, node.text())
+    return expand(node.text(), look_up)
 
 
 def _listed(node: Node) -> list[Node]:

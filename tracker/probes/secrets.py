@@ -8,11 +8,10 @@ from urllib.parse import quote, unquote
 from msgspec import Struct, structs
 
 from tracker.model.errors import UserError
+from tracker.model.variables import VARIABLE, expand
 
 Settings = TypeVar("Settings")
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
-_BEFORE_PASSWORD = re.compile(r"://[^/:@]*:$")
 _URL = re.compile(r"\b[a-z][a-z0-9+.-]{0,30}://[^\s'\"]+", re.IGNORECASE)
 _SECRET_WORD = "password|passwd|pwd|secret|token|key|credential"
 _ASSIGNED_SECRET = re.compile(rf"((?:{_SECRET_WORD})s?=)([^\s&;]+)", re.IGNORECASE)
@@ -35,10 +34,10 @@ class Secrets:
                 self._hide(name, value)
 
     def expand(self, settings: Settings) -> Settings:
-        """A copy with each `${VAR}` filled in. `$${VAR}` stays as the text `${VAR}`."""
+        """A copy with each `${VAR}` filled in."""
         expanded: Any = settings
         if isinstance(settings, str):
-            expanded = _VARIABLE.sub(lambda match: self._value(match), settings)
+            expanded = expand(settings, self._value)
         elif isinstance(settings, tuple):
             expanded = tuple(self.expand(each) for each in settings)
         elif isinstance(settings, Struct):
@@ -46,18 +45,12 @@ class Secrets:
             expanded = type(settings)(**{key: self.expand(each) for key, each in fields.items()})
         return cast(Settings, expanded)
 
-    def _value(self, match: re.Match[str]) -> str:
-        escaped, name = match.groups()
-        if escaped:
-            return match[0][1:]
+    def _value(self, name: str) -> str:
         value = self.environment.get(name)
         if not value:
             raise UserError(f"the environment variable {name} is not set, or is empty")
         self._hide(name, value)
-        # An @ or / in a password would otherwise end that part of the URL.
-        rest = match.string[match.end() :]
-        in_url = rest.startswith("@") and _BEFORE_PASSWORD.search(match.string, 0, match.start())
-        return quote(value, safe="") if in_url else value
+        return value
 
     def _hide(self, name: str, value: str) -> None:
         if value in self._hidden:
@@ -73,7 +66,7 @@ class Secrets:
         if present:
             # A very short value is hidden only as a whole word, or no message would stay readable.
             forms = (rf"(?<!\w){re.escape(s)}(?!\w)" if len(s) < _SHORT else re.escape(s) for s in present)
-            pattern = "|".join((*forms, _VARIABLE.pattern))
+            pattern = "|".join((*forms, VARIABLE.pattern))
             text = re.sub(pattern, lambda match: self._hidden.get(match[0], match[0]), text)
         return _ASSIGNED_SECRET.sub(r"\1***", _URL.sub("<url>", text))
 
