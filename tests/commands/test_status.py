@@ -41,3 +41,22 @@ def test_a_name_cannot_become_a_spreadsheet_formula():
         "\n'=1+1,"
         in status("--now", on_call.NOW, "--format", "csv", runs="-", stdin=json.dumps(event)).stdout
     )
+
+
+def status_of_one_run(tmp_path, reported, promised, env=None):
+    (tmp_path / "slas.csv").write_text(f"pipeline,max_age_minutes\n{promised},5\n", "utf-8")
+    run = json.dumps(on_call.run_at(1767290400000, reported))
+    options = ("--contracts", tmp_path / "slas.csv", "--now", 1767290400000, "--format", "json")
+    return freshness("status", "-", *options, stdin=run, env=env)
+
+
+def test_a_name_that_differs_only_in_letter_case_is_pointed_out(tmp_path):
+    assert "'ORDERS' has no contract and is counted apart from 'orders'" in (
+        status_of_one_run(tmp_path, "ORDERS", "orders").stderr
+    )
+    assert status_of_one_run(tmp_path, "orders_2", "orders").stderr == ""
+
+
+def test_json_stays_json_in_an_ascii_locale(tmp_path):
+    result = status_of_one_run(tmp_path, "büro", "büro", {"PYTHONIOENCODING": "ascii"})
+    assert json.loads(result.stdout)[0]["pipeline"] == "büro"

@@ -61,6 +61,7 @@ class History:
                         until_ms=until_ms,
                         on_alerts=on_alerts,
                         on_refusal=self._skip if self.options.skip_invalid or not self.files else None,
+                        on_note=self.options.note,
                         retention_ms=LATEST_MS,
                     )
                 )

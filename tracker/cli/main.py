@@ -58,4 +58,5 @@ class Commands(click.Group):
 def main() -> None:
     """Watch the age of your data. Every option also reads FRESHNESS_<OPTION>."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Whatever the locale: an escape for a character that it lacks would not be JSON.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

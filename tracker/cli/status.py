@@ -47,7 +47,9 @@ def status(
             read_options.note(note)
         skipped = read_options.note if read_options.skip_invalid else None
         events = read_events(files, contracts, read_options)
-        with replayed(events, contracts, until_ms=now, on_refusal=skipped) as engine:
+        with replayed(
+            events, contracts, until_ms=now, on_refusal=skipped, on_note=read_options.note
+        ) as engine:
             rows = msgspec.to_builtins(on_call_order(status_of(p, now) for p in engine.pipelines.values()))
     else:
         require_one(files=files, url=api)

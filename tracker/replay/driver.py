@@ -4,7 +4,7 @@ import gc
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from tracker.core.engine import DEFAULT_RETENTION_MS, Engine
@@ -14,7 +14,10 @@ from tracker.model.contracts import ContractSet
 from tracker.model.errors import UserError
 from tracker.model.events import Event
 from tracker.model.times import NEVER
+from tracker.replay.names import look_alikes
 from tracker.replay.ordering import IN_MEMORY_EVENTS, in_time_order
+
+_MOST_NOTES = 20
 
 
 class _Overflow(EmptyArchive):
@@ -44,6 +47,7 @@ def replayed(
     until_ms: int | None = None,
     on_alerts: Callable[[list[Alert]], None] = lambda _: None,
     on_refusal: Callable[[str], None] | None = None,
+    on_note: Callable[[str], None] = lambda _: None,
     retention_ms: int = DEFAULT_RETENTION_MS,
     in_memory: int = IN_MEMORY_EVENTS,
 ) -> Iterator[Engine]:
@@ -80,4 +84,6 @@ def replayed(
                 unstored = 0
         engine.conclude(until_ms or engine.clock.now)
         on_alerts(engine.take_alerts())
+        for note in islice(look_alikes(engine.pipelines), _MOST_NOTES):
+            on_note(note)
         yield engine
