@@ -126,7 +126,7 @@ def cut_off_broker(stage, worker, random):
     stage.broker.stop()
     time.sleep(OUTAGE_SECONDS)
     for each in stage.fleet.workers:
-        if each.get("/healthz")[0] != 200 or each.readiness()["ready"]:
+        if each.readiness()["ready"] or each.get("/healthz")[0] != 200:
             raise ChaosError(f"without a broker, {each.name} must be healthy and not ready")
     worker.kill()
     stage.broker.start()

@@ -37,6 +37,9 @@ class Cluster:
 
     def client_options(self) -> dict[str, Any]:
         """Keyword arguments that every aiokafka client takes."""
+        from tracker.stream.connections import mend_connections
+
+        mend_connections()
         context = self.ssl_context()
         protocol = "SSL" if context else "PLAINTEXT"
         options = {"bootstrap_servers": self.brokers.split(","), "ssl_context": context}
