@@ -228,3 +228,10 @@ def test_no_run_is_lost_while_one_worker_has_loaded_a_rename_and_the_other_has_n
     assert (taker.sli("availability", "d"), taker.pages(), giver.pages()) == ((4, 4), [], [])
     giver.send(run(12, data=12, name="a"))
     assert giver.engine.take_commands() == []
+
+
+def test_the_page_at_the_end_of_a_hold_gives_the_age_of_that_moment():
+    story = Story(contract("freshness: 1h"))
+    story.send(run(1, data=1), snooze(2, 6 * HOUR))
+    [page] = story.until(7 * HOUR).alerts(page=True)
+    assert page.details["age_ms"] == ms(6 * HOUR) - ms(1)

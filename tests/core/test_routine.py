@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.timeline import Story, landing, ms, run, seen
 from tracker.core import engine, routine
+from tracker.model.events import Lineage
 
 CONTRACTS = """
 pipelines:
@@ -33,6 +34,7 @@ def arriving(seed):
         rows, status = mostly(5, 0, None, 1), mostly("success", "failed")
         event = run(at, data, rows, status, name, f"r{number}", mostly(False, True))
         others = [landing(at - at % 10 - 10, at, name=name), seen(at, data, name), *sent[-3:]]
+        others.append(Lineage("stranger", (rng.choice(NAMES),), ms(at)))
         sent.append(mostly(event, *others))
         yield sent[-1], ms(now)
 

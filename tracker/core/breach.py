@@ -33,7 +33,7 @@ def _review_limit(pipeline: Pipeline, alerts: Episodes, now: int, kind: AlertTyp
     if episode is not None:
         # After a takeover the clock can be earlier than the one by which the episode opened.
         if not terms.within_limit(aging_from, max(now, episode.noticed_ms), warning=warning):
-            if episode.held_by and not alerts.clock.in_backlog:
+            if episode.held_by and not alerts.holds.is_catching_up(episode):
                 # The record that ends the hold gives the figures of that moment.
                 problem = _problem(pipeline, alerts, kind, episode.opened_ms, now, mark)
                 episode.summary, episode.details = problem.summary, problem.details

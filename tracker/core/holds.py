@@ -43,6 +43,11 @@ class Holds:
             return self._of_staleness(pipeline, episode, now)
         return None, NEVER
 
+    def is_catching_up(self, episode: Episode) -> bool:
+        clock = self._clock
+        importing = episode.held_by == "catch_up" and clock.now < clock.import_ends_ms(episode.noticed_ms)
+        return importing or clock.in_backlog
+
     def is_explained(self, pipeline: Pipeline, now: int) -> bool:
         return self.graph.root_cause(pipeline.name, now) is not None
 

@@ -48,10 +48,12 @@ def judge_due(pipeline: Pipeline, alerts: Episodes, until_ms: int) -> int:
         partition = schedule.following(partition)
         progress.next_start_ms = partition.start_ms
     ledger = pipeline.verdicts
-    if ledger.tally.oldest_ms <= until_ms - terms.window_ms or "budget_exhausted" in pipeline.state.episodes:
+    leaves_ms = ledger.tally.oldest_ms + terms.window_ms
+    if leaves_ms <= until_ms or "budget_exhausted" in pipeline.state.episodes:
         ledger.expire(until_ms - terms.window_ms)
         budget.check_budget(pipeline, alerts, until_ms, until_ms)
-    return min(partition.deadline_ms, ledger.tally.oldest_ms + terms.window_ms)
+        leaves_ms = ledger.tally.oldest_ms + terms.window_ms
+    return leaves_ms if leaves_ms < partition.deadline_ms else partition.deadline_ms
 
 
 def revise(pipeline: Pipeline, alerts: Episodes, evidence: LandingRow) -> None:
@@ -123,8 +125,6 @@ def _is_counted(
 
 
 def _baseline(pipeline: Pipeline, partition: Partition) -> int | None:
-    if pipeline.terms.volume_ratio is None:
-        return None
     versions = pipeline.landings.at(partition.baseline_ms)
     return versions[-1].rows if versions else None
 
@@ -144,7 +144,8 @@ def _judge_next(pipeline: Pipeline, alerts: Episodes, partition: Partition) -> N
     if bad or "burn_rate" in pipeline.state.episodes:
         known_ms = max(deadline + terms.report_delay_ms, pipeline.progress.origin_ms)
         ledger.expire(deadline - terms.window_ms)
-        partition_alerts.announce(pipeline, alerts, verdict, None, versions, baseline, known_ms)
+        if bad:
+            partition_alerts.announce(pipeline, alerts, verdict, None, versions, baseline, known_ms)
         budget.after_verdict(pipeline, alerts, verdict, known_ms)
 
 
@@ -154,7 +155,7 @@ def _judge_again(pipeline: Pipeline, alerts: Episodes, partition: Partition, evi
     if old is None and not _is_counted(pipeline, alerts, partition, versions):
         return
     deadline = old.deadline_ms if old else partition.deadline_ms
-    baseline = _baseline(pipeline, partition)
+    baseline = _baseline(pipeline, partition) if pipeline.terms.volume_ratio else None
     code = judge(versions, deadline, baseline, pipeline.terms)
     verdict = Verdict(partition.start_ms, code, deadline, old.revisions + 1 if old else 0)
     ledger.record(verdict, _start, lambda *_: True)

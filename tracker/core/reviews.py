@@ -102,7 +102,11 @@ class Reviews:
             pipeline.watchful = True
             return
         dues, terms = pipeline.due_by_rule, pipeline.terms
-        rules = terms.rules = terms.rules or _rules_for(terms)
+        if not (rules := terms.rules):
+            rules = terms.rules = _rules_for(terms)
+        # Where a hold may end, the rules first bring the episode's figures up to date.
+        if state.episodes and pipeline.episodes_due_ms <= now:
+            woken = True
         if pipeline.internal and pipeline.name in self._feeds.stored:
             dues = [self._review_feed(pipeline, now)]
         elif woken or not dues:

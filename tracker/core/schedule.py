@@ -79,7 +79,7 @@ class Schedule:
 
     def following(self, partition: Partition) -> Partition:
         """The next expected partition."""
-        found = self.containing(partition.end_ms)
+        found = self._known.get(partition.end_ms) or self.containing(partition.end_ms)
         while not found.expected and found.start_ms < partition.start_ms + _SEARCH_MS:
             found = self.containing(found.end_ms)
         return found

@@ -193,7 +193,7 @@ class Learned(Struct, array_like=True, omit_defaults=True):
     volume_errors: list[int] = []
 
 
-class State(Struct, array_like=True, omit_defaults=True):
+class State(Struct, array_like=True, omit_defaults=True, gc=False):
     watched_ms: int
     window_ms: int
     trim_ms: int

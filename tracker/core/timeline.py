@@ -71,13 +71,13 @@ class Timeline(Generic[AnyRow]):
 
     def at(self, ms: int) -> list[AnyRow]:
         rows = self.tail
+        if len(rows) > 1 and rows[-2].at_ms < ms:
+            return rows[-1:] if rows[-1].at_ms == ms else []
         if not rows or ms > rows[-1].at_ms:
             return []
         if ms < rows[0].at_ms:
             key, value = self._locate(ms)
             rows = self._read(key, value)
-        elif len(rows) > 1 and rows[-2].at_ms < ms:
-            return rows[-1:] if rows[-1].at_ms == ms else []
         first = bisect_left(rows, ms, key=_time)
         return rows[first : bisect_right(rows, ms, first, key=_time)]
 

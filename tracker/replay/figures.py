@@ -13,7 +13,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from tracker.core.ledger import Ledger
+from tracker.core.ledger import Ledger, window_totals
 from tracker.core.pipeline import Pipeline
 from tracker.core.state import BAD, EMPTY, INCOMPLETE, INCORRECT, LATE, MISSING, Verdict
 from tracker.core.verdicts import INCIDENT_GAP_MS
@@ -193,9 +193,12 @@ def _figures(
 
 
 def _count_codes(ledger: Ledger[Any], since_ms: int, until_ms: int) -> dict[int, int]:
-    rows = ledger.since(since_ms + 1)
+    tally, rows = ledger.tally, ledger.since(since_ms + 1)
     if (newest := next(ledger.before(), None)) and newest.at_ms > until_ms:
         rows = takewhile(lambda row: row.at_ms <= until_ms, rows)
+    elif tally.expired_until_ms <= since_ms < tally.oldest_ms:
+        # Just the rows of the window, whose totals are kept.
+        return window_totals(tally)
     return Counter(map(_code, rows))
 
 

@@ -4,6 +4,7 @@ import tempfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import msgspec
@@ -11,7 +12,7 @@ import msgspec
 from tracker.model.events import Event, Landing, Lineage, Observation, Run, time_of
 
 IN_MEMORY_EVENTS = 1_000_000
-_BLOCK_EVENTS = 10_000
+_BLOCK_EVENTS = 2_000
 _KINDS = (Run, Landing, Observation, Lineage)
 
 _decode_block = msgspec.msgpack.Decoder(
@@ -32,11 +33,11 @@ def in_time_order(
         spills: list[Iterator[Sorted]] = []
         held: list[Event] = []
         for batch in batches:
-            held += batch
             if len(held) >= in_memory:
                 file = files.enter_context(tempfile.TemporaryFile())
                 spills.append(_spill(_within(_sort(held), since_ms, until_ms), file))
                 held = []
+            held += batch
         yield from _merge([*spills, _blocks(_within(_sort(held), since_ms, until_ms))])
 
 
@@ -50,10 +51,10 @@ def _sort(events: list[Event], times: list[int] | None = None) -> Sorted:
             else time_of(each)
             for each in events
         ]
-    ordered = sorted(times)
-    if ordered != times:
-        events[:] = [events[each] for each in sorted(range(len(times)), key=times.__getitem__)]
-    return Sorted(events, ordered)
+    # A sort asks for each key once, in order, and `next` gives it without a call into Python.
+    events.sort(key=partial(next, iter(times)))
+    times.sort()
+    return Sorted(events, times)
 
 
 def _within(found: Sorted, since_ms: int, until_ms: int) -> Sorted:
@@ -63,9 +64,14 @@ def _within(found: Sorted, since_ms: int, until_ms: int) -> Sorted:
     return found
 
 
-def _blocks(found: Sorted) -> Iterator[Sorted]:
+def _blocks(found: Any) -> Iterator[Sorted]:
+    """This uses `found` up."""
     for start in range(0, len(found.times), _BLOCK_EVENTS):
-        yield Sorted(found.events[start : start + _BLOCK_EVENTS], found.times[start : start + _BLOCK_EVENTS])
+        piece = slice(start, start + _BLOCK_EVENTS)
+        block = Sorted(found.events[piece], found.times[piece])
+        # Let go of them here, so that they are freed right after use, while they are in cache.
+        found.events[piece] = found.times[piece] = [None] * len(block.times)
+        yield block
 
 
 def _spill(found: Sorted, file: IO[bytes]) -> Iterator[Sorted]:

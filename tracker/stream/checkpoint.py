@@ -11,7 +11,7 @@ from tracker.core import keys
 from tracker.live.session import AlertsKept, Commit, Session, encode_json
 from tracker.model.alerts import Alert
 from tracker.model.limits import MAX_KAFKA_RECORD_BYTES
-from tracker.model.times import format_time
+from tracker.model.times import MINUTE, SECOND, format_time
 from tracker.store.layout import CHANGELOG_OFFSET
 from tracker.stream.batches import Headers, Outgoing, all_of, close_producer, java_hash, send_batches
 from tracker.stream.cluster import Cluster, Topics
@@ -25,8 +25,9 @@ _TIMEOUT_SECONDS = 30
 
 
 @lru_cache(maxsize=4096)
-def _cloud_time(seconds: int) -> bytes:
-    return format_time(seconds * 1000).encode()
+def _minute(minutes: int) -> bytes:
+    """Without its seconds and zone. Formatting a time costs more than all of an alert's other headers."""
+    return format_time(minutes * MINUTE).encode()[:-3]
 
 
 class ShardWriter:
@@ -99,7 +100,7 @@ class ShardWriter:
             ("ce_id", alert.id.encode()),
             ("ce_type", f"freshness.{alert.type}.{alert.state}".encode()),
             ("ce_subject", key),
-            ("ce_time", _cloud_time(alert.at_ms // 1000)),
+            ("ce_time", b"%s%02dZ" % (_minute(alert.at_ms // MINUTE), alert.at_ms // SECOND % 60)),
         ]
 
 
