@@ -4,13 +4,12 @@ import json
 import subprocess
 import sys
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks import report
 from benchmarks.processes import ROOT
 
-MODULES = [name for name in ("stream", "latency", "interfaces", "probes") if find_spec(f"benchmarks.{name}")]
+MODULES = ["stream", "latency", "interfaces", "probes"]
 
 
 def main():
