@@ -95,3 +95,10 @@ def test_a_second_tracker_is_kept_out_of_a_data_folder(tmp_path):
     with Tracker(tmp_path, on_call.SLAS):
         second = freshness(*Tracker(tmp_path, on_call.SLAS).command[3:])
         assert (second.returncode, "another tracker is using" in second.stderr) == (2, True)
+
+
+def test_a_typed_url_wins_over_a_broker_in_the_environment(tmp_path):
+    with Tracker(tmp_path, on_call.SLAS) as tracker:
+        result = freshness("alerts", "--url", tracker.url, env={"FRESHNESS_BROKER": "127.0.0.1:1"})
+        assert result.returncode == 0, result.stderr
+        assert freshness("alerts", "--url", tracker.url, "--broker", "127.0.0.1:1").returncode == 2

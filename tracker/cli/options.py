@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
+from click.core import ParameterSource
 
 from tracker.model.alerts import AlertType
 from tracker.model.times import EARLIEST_MS, LATEST_MS, parse_duration, to_ms
@@ -92,6 +93,12 @@ def format_option(*formats: str) -> Decorator:
     return option("--format", "output_format", type=click.Choice(choices), default=choices[0])
 
 
+def _is_overruled(name: str, rival: str) -> bool:
+    """Of --url and --broker, the one that was typed wins over one from the environment."""
+    source = click.get_current_context().get_parameter_source
+    return source(name) is ParameterSource.ENVIRONMENT and source(rival) is ParameterSource.COMMANDLINE
+
+
 def api_options(handler: Handler) -> Handler:
     """Gives the handler `api`: a `TrackerApi`, or None without --url."""
 
@@ -99,7 +106,7 @@ def api_options(handler: Handler) -> Handler:
     @option("--token", help="Its API token. Prefer FRESHNESS_TOKEN.")
     @wraps(handler)
     def with_api(url: str | None, token: str | None, **rest: Any) -> Any:
-        if url is None:
+        if url is None or _is_overruled("url", "brokers"):
             return handler(api=None, **rest)
         from tracker.web.client import TrackerApi
 
@@ -141,7 +148,7 @@ def kafka_options(handler: Handler) -> Handler:
 
         names = {role: rest.pop(f"{role}_topic") for role in ("runs", "landings", "lineage", "alerts")}
         settings = {each.name: rest.pop(each.name) for each in fields(Cluster)}
-        cluster = Cluster(**settings) if settings["brokers"] else None
+        cluster = Cluster(**settings) if settings["brokers"] and not _is_overruled("brokers", "url") else None
         return handler(cluster=cluster, topics=Topics.of(app_id, dict(route), **names), **rest)
 
     return with_kafka
