@@ -1,6 +1,5 @@
 """freshness explain"""
 
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -9,11 +8,11 @@ import click
 import msgspec
 
 from tracker.cli.history import History
-from tracker.cli.inputs import read_options
-from tracker.cli.options import api_options, contracts_option, format_option, instant, option, require_one
+from tracker.cli.moment import moment_options
+from tracker.cli.options import format_option
 from tracker.cli.output import print_json, print_rows, printable
-from tracker.formats.contracts import load_contracts
 from tracker.formats.files import ReadOptions
+from tracker.model.contracts import ContractSet
 from tracker.model.errors import UserError
 from tracker.replay.explain import Explanation, explanation_of
 
@@ -25,26 +24,19 @@ _MOST_ALERTS_SHOWN = 8
 
 @click.command()
 @click.argument("pipeline")
-@click.argument("files", nargs=-1, type=click.Path(path_type=Path, allow_dash=True))
-@contracts_option(required=False)
-@option("--now", type=instant, metavar="TIME", help="As of this time; later events are ignored.")
-@api_options
-@read_options
+@moment_options
 @format_option()
 def explain(
     pipeline: str,
     files: tuple[Path, ...],
-    contract_paths: tuple[Path, ...],
-    now: int | None,
+    contracts: ContractSet | None,
+    now: int,
     api: "TrackerApi | None",
     read_options: ReadOptions,
     output_format: str,
 ) -> None:
     """Say why PIPELINE is in its state and what is due next, from event FILES or a running tracker."""
-    if files:
-        if not contract_paths:
-            raise click.UsageError("FILES need --contracts")
-        contracts, now = load_contracts(contract_paths), now or int(time.time() * 1000)
+    if contracts is not None:
         with History(files, read_options).replayed(contracts, now) as engine:
             found = engine.pipelines.get(contracts.canonical(pipeline))
             if found is None:
@@ -56,10 +48,7 @@ def explain(
                 raise UserError(f"no pipeline is called {pipeline!r}{hint}")
             explanation = explanation_of(found, engine, now)
     else:
-        require_one(files=files, url=api)
         assert api is not None
-        if now:
-            raise click.UsageError("--now is for FILES; a running tracker answers for the present")
         explanation = msgspec.convert(api.get(f"/api/explain/{quote(pipeline, safe='')}"), Explanation)
     if output_format == "json":
         print_json(explanation)

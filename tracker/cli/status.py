@@ -1,16 +1,15 @@
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
-from tracker.cli.inputs import read_options
-from tracker.cli.options import api_options, contracts_option, format_option, instant, option, require_one
+from tracker.cli.moment import moment_options
+from tracker.cli.options import format_option
 from tracker.cli.output import print_rows
 from tracker.core.views import on_call_order, status_of
-from tracker.formats.contracts import load_contracts
 from tracker.formats.files import ReadOptions, read_events
+from tracker.model.contracts import ContractSet
 from tracker.replay.driver import replayed
 
 if TYPE_CHECKING:
@@ -20,16 +19,12 @@ COLUMNS = ("pipeline", "state", "max_age_minutes", "data_age_minutes", "in_breac
 
 
 @click.command()
-@click.argument("files", nargs=-1, type=click.Path(path_type=Path, allow_dash=True))
-@contracts_option(required=False)
-@option("--now", type=instant, metavar="TIME", help="As of this time; later events are ignored.")
-@api_options
-@read_options
+@moment_options
 @format_option()
 def status(
     files: tuple[Path, ...],
-    contract_paths: tuple[Path, ...],
-    now: int | None,
+    contracts: ContractSet | None,
+    now: int,
     api: "TrackerApi | None",
     read_options: ReadOptions,
     output_format: str,
@@ -39,10 +34,7 @@ def status(
     Breaching pipelines come first, then the oldest data. Exits 1 if any is in breach.
     """
     rows: list[dict[str, Any]]
-    if files:
-        if not contract_paths:
-            raise click.UsageError("FILES need --contracts")
-        contracts, now = load_contracts(contract_paths), now or int(time.time() * 1000)
+    if contracts is not None:
         for note in contracts.notes:
             read_options.note(note)
         skipped = read_options.note if read_options.skip_invalid else None
@@ -52,10 +44,7 @@ def status(
         ) as engine:
             rows = msgspec.to_builtins(on_call_order(status_of(p, now) for p in engine.pipelines.values()))
     else:
-        require_one(files=files, url=api)
         assert api is not None
-        if now:
-            raise click.UsageError("--now is for FILES; a running tracker answers for the present")
         rows = api.get("/api/pipelines")
     print_rows(rows, output_format, (*COLUMNS, "cause" if output_format == "table" else "watermark_ms"))
     if any(row["in_breach"] for row in rows):
