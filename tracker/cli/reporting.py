@@ -12,7 +12,7 @@ from tracker.cli.output import print_json, print_rows, printable
 from tracker.core.views import Sli
 from tracker.model.times import format_duration, to_datetime
 from tracker.replay import tables
-from tracker.replay.figures import Budget, Cell, Figures, Report
+from tracker.replay.figures import Budget, Cell, Figures, Report, shown_ratio
 
 # Beyond this many pipelines, each gets one line.
 MOST_IN_FULL = 3
@@ -74,10 +74,7 @@ def _heading(text: str) -> None:
 
 
 def _share(sli: Sli | None) -> str | None:
-    if not (sli and sli.total):
-        return None
-    # A score that is not perfect must not read as 100%.
-    return f"{min(100 * sli.good / sli.total, 100 if sli.good == sli.total else 99.99):6.2f}%"
+    return f"{shown_ratio(sli):7.2%}" if sli and sli.total else None
 
 
 def _shares(slis: Mapping[str, Sli]) -> dict[str, str | None]:
@@ -98,9 +95,6 @@ def _second(ms: int, zone: ZoneInfo) -> str:
 
 
 def _print_summary(reports: Sequence[Report]) -> None:
-    def worst_first(report: Report) -> float:
-        return min((sli.good / sli.total for sli in report.slis.values() if sli.total), default=1)
-
     _table(
         {"pipeline": each.pipeline, "owner": each.owner}
         | _shares(each.slis)
@@ -109,7 +103,7 @@ def _print_summary(reports: Sequence[Report]) -> None:
             "breaches": len(each.breaches),
             "budget spent": each.budget and f"{each.budget.spent} of {each.budget.allowed:g}",
         }
-        for each in sorted(reports, key=worst_first)
+        for each in sorted(reports, key=lambda report: report.lowest_ratio)
     )
     totals: dict[tuple[float, str], list[int]] = defaultdict(lambda: [0] * 4)
     for outcome in (outcome for report in reports for outcome in report.targets):

@@ -13,7 +13,7 @@ from tracker.model.sentences import exact_duration
 from tracker.model.times import DAY, format_duration, to_datetime
 from tracker.replay.ages import Ages, ages_of
 from tracker.replay.charts import Grid, Plot, age_plot, budget_plot, partition_grid
-from tracker.replay.figures import Report
+from tracker.replay.figures import Report, shown_ratio
 
 _RUNS_DRAWN = 40
 _CAUSES = {
@@ -93,8 +93,7 @@ def _when(ms: int, zone: tzinfo, pattern: str = "%b %H:%M") -> str:
 
 
 def _share(sli: Sli) -> str:
-    """Never rounded up to a perfect score."""
-    return "100%" if sli.good == sli.total else f"{min(sli.good / sli.total, 0.9999):.2%}"
+    return "100%" if sli.good == sli.total else f"{shown_ratio(sli):.2%}"
 
 
 def _brief(count: int) -> str:

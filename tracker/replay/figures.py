@@ -76,6 +76,10 @@ class Figures(Struct):
     incidents: list[Incident]
     breaches: list[Breach]
 
+    @property
+    def lowest_ratio(self) -> float:
+        return min((sli.good / sli.total for sli in self.slis.values() if sli.total), default=1)
+
 
 class Report(Figures, omit_defaults=True):
     """Its own figures are the window's. `targets` and `grid` cover `overall` where there is one."""
@@ -136,6 +140,11 @@ def report_of(
             for each in due_between(judged.verdicts, widest, until_ms)
         ]
     return report
+
+
+def shown_ratio(sli: Sli) -> float:
+    """A score that is not perfect must not round to 100.00%."""
+    return 1 if sli.good == sli.total else min(sli.good / sli.total, 0.9999)
 
 
 def faults_of(code: int) -> tuple[Fault, ...]:

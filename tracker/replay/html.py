@@ -55,5 +55,5 @@ def render_report(engine: Engine, targets: Sequence[Fraction] = ()) -> str:
 
 
 def _worst_first(report: Report) -> tuple[float, float, str]:
-    lowest = min((sli.good / sli.total for sli in report.slis.values() if sli.total), default=1)
-    return min(report.budget.remaining_ratio, 0) if report.budget else 0, lowest, report.pipeline
+    overspent = min(report.budget.remaining_ratio, 0) if report.budget else 0
+    return overspent, report.lowest_ratio, report.pipeline
