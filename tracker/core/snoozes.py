@@ -36,14 +36,13 @@ class Snoozes:
     def active(self, now: int) -> list[Snooze]:
         return [each for each in self.stored.data.values() if now < each.until_ms]
 
+    def covering(self, name: str, terms: Terms, now: int) -> list[Snooze]:
+        names = (name, *terms.contract.aliases)
+        return [each for each in self.active(now) if any(map(_matcher(each.pattern).match, names))]
+
     def quiet_until(self, name: str, terms: Terms, now: int) -> int:
         """When the snooze or maintenance window that covers this instant ends; 0 if none does."""
-        until = 0
-        for snooze in self.stored.data.values():
-            if now < snooze.until_ms > until:
-                matches = _matcher(snooze.pattern).match
-                if matches(name) or any(map(matches, terms.contract.aliases)):
-                    until = snooze.until_ms
+        until = max((snooze.until_ms for snooze in self.covering(name, terms, now)), default=0)
         for window in terms.contract.maintenance:
             start = cron_after(
                 window.cron, terms.workdays.zone, (now - window.duration_ms) // MINUTE * MINUTE

@@ -22,7 +22,6 @@ from tracker.core.state import EMPTY, RunTally
 from tracker.core.views import slis_of
 from tracker.live.session import Session, wall_ms
 from tracker.live.shell import UnavailableError
-from tracker.model.contracts import compile_pattern
 from tracker.model.limits import MAX_NAME_LENGTH
 from tracker.model.times import DAY, HOUR, MINUTE, WEEK, to_ms
 from tracker.replay.drawing import charts_of, environment
@@ -81,8 +80,7 @@ class Pages:
         session, now = self._fleet.local(request), wall_ms()
         pipeline, engine = find_pipeline(session, name), session.engine
         terms, report = pipeline.terms, _report_without_runs(pipeline, now)
-        names, affected = (pipeline.name, *terms.contract.aliases), engine.graph.affected_by(pipeline.name)
-        snoozes = engine.snoozes.active(now)
+        affected = engine.graph.affected_by(pipeline.name)
         return self._render(
             "pipeline.html",
             name=pipeline.name,
@@ -98,7 +96,7 @@ class Pages:
             root_cause=engine.graph.root_cause(pipeline.name, engine.clock.now),
             affected=affected,
             consumers=engine.graph.consumers_of([pipeline.name, *affected]),
-            snoozes=[each for each in snoozes if any(map(compile_pattern(each.pattern).match, names))],
+            snoozes=engine.snoozes.covering(pipeline.name, terms, now),
             quiet_until=engine.snoozes.quiet_until(pipeline.name, terms, now),
             troubles=troubles_of(self._fleet.shell, engine),
         )
