@@ -27,9 +27,6 @@ class JsonFormatter(logging.Formatter):
 def _is_worth_logging(record: logging.LogRecord) -> bool:
     if record.name.startswith("tracker"):
         return True
-    if record.name == "asyncio" and record.exc_info and "aiokafka" in str(record.exc_info[0]):
-        # One failure ends every send of a transaction, and the first has been reported.
-        return False
     # The producer warns of each retry, and a transaction that follows closely on another is often retried.
     return record.levelno >= (
         logging.ERROR if record.name.startswith("aiokafka.producer") else logging.WARNING

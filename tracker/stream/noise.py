@@ -19,7 +19,11 @@ def _is_unrepeated(record: logging.LogRecord) -> bool:
 
 def _is_not_from_a_spent_producer(record: logging.LogRecord) -> bool:
     """Its tasks and callbacks each end in a traceback. The worker logs the failure itself, in one line."""
-    frames = list(traceback.walk_tb(record.exc_info[2])) if record.exc_info else []
+    kind, _, trace = record.exc_info or (None, None, None)
+    # An error that was set on a future, and never raised, has no traceback.
+    if record.name == "asyncio" and kind and kind.__module__.startswith("aiokafka"):
+        return False
+    frames = list(traceback.walk_tb(trace))
     return not (frames and frames[-1][0].f_globals.get("__name__", "").startswith("aiokafka."))
 
 
