@@ -19,7 +19,6 @@ def tiny_blocks(monkeypatch):
     """So that a few dozen events are enough to seal, split and reopen blocks."""
     monkeypatch.setattr(timeline, "TAIL_ROWS", 2)
     monkeypatch.setattr("tracker.core.runlog.SEALED_ROWS", 2)
-    monkeypatch.setattr("tracker.core.runs.SEALED_ROWS", 2)
     monkeypatch.setattr(timeline, "BLOCK_ROWS", 4)
 
 

@@ -1,14 +1,18 @@
-"""The short cut for routine runs changes nothing but the speed."""
+"""Streaks change nothing but the speed."""
 
 import random
+from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
-from tests.support.timeline import Story, landing, ms, run, seen
-from tracker.core import engine, routine
-from tracker.model.events import Lineage
+from tests.support.timeline import Story, landing, ms, run, seen, snooze
+from tracker.core import openings, routine, streaks
+from tracker.core.views import budget_of, slis_of, status_of
+from tracker.model.commands import Retire
+from tracker.model.events import Landing, Lineage, Run
 
-CONTRACTS = """
+RUNNING = """
 pipelines:
   plain: {service_levels: {freshness: 12m}}
   warned: {service_levels: {freshness: {threshold: 20m, warn: 8m, watermark: highest}}}
@@ -16,61 +20,131 @@ pipelines:
   banded: {service_levels: {freshness: 15m, row_count: {min_rows: 2}, availability: 0.9}}
   source: {aliases: [old], service_levels: {freshness: 9m}}
   reader: {upstream: [source], service_levels: {freshness: 10m}}
+  renamed: {aliases: [former], service_levels: {freshness: {threshold: 9m, due: "*/7 * * * *"}}}
   short: {service_levels: {freshness: 10m, partitions: {every: 10m, window: 20m, target: 0.9}}}
 """
-NAMES = ["plain", "warned", "empty", "banded", "source", "old", "reader", "short", "stranger"]
+RUNNERS = ["plain", "warned", "empty", "banded", "source", "old", "reader", "short", "stranger"]
+RUNNERS += ["renamed", "former"]
+
+LANDING = """
+pipelines:
+  plain: {service_levels: {partitions: {every: 10m, grace: 5m}}}
+  burning: {service_levels: {freshness: 45m, partitions: {every: 10m, grace: 5m, target: 0.97}}}
+  tight: {service_levels: {freshness: {threshold: 25m, warn: 13m}, partitions: {every: 10m, grace: 4m}}}
+  patient: {service_levels: {freshness: 1h, partitions: {every: 10m, grace: 35m, report_delay: 6m}}}
+  sharded: {service_levels: {partitions: {every: 10m, grace: 5m, shards: 2, target: 0.9}}}
+  short: {service_levels: {freshness: 30m, partitions: {every: 10m, grace: 5m, window: 9h, target: 0.9}}}
+  gaps: {service_levels: {partitions: {every: "0,10,20,40 * * * *", grace: 5m, target: 0.95}}}
+  uncounted: {upstream: [tight], service_levels: {freshness: 30m, partitions: {every: 10m, grace: 5m}}}
+  running: {service_levels: {freshness: 25m, partitions: {every: 10m, grace: 5m, target: 0.97}}}
+"""
+LANDERS = ["plain", "burning", "tight", "patient", "sharded", "short", "gaps", "uncounted", "running"]
 
 
-def arriving(seed):
-    rng, now, sent = random.Random(seed), 1, []
+def oddly(rng):
+    odds = rng.choice([0.01, 0.03, 0.08])
+    return lambda usual, *others: rng.choice(others) if rng.random() < odds else usual
 
-    def mostly(usual, *others):
-        return rng.choice(others) if rng.random() < 0.08 else usual
 
+def interruptions(rng, name, names, at):
+    return [
+        seen(at, at - 1, name) if rng.random() < 0.3 else snooze(at, at + 20, name),
+        Lineage("stranger", (rng.choice(names),), ms(at)) if rng.random() < 0.1 else Retire(name, ms(at)),
+    ]
+
+
+def runs(rng):
+    mostly, now, sent = oddly(rng), 1, []
     for number in range(1500):
         now += mostly(rng.choice([0, 0.05, 0.2]), 3, 9)
-        at, name = now - mostly(0.01, 0, 1, 2, 40, -0.5, -3, -6), rng.choice(NAMES)
+        at, name = now - mostly(0.01, 0, 1, 2, 40, -0.5, -3, -6), rng.choice(RUNNERS)
         data = mostly(at - rng.random(), None, at - 30, at, at + 1, at + 9)
-        rows, status = mostly(5, 0, None, 1), mostly("success", "failed")
+        rows, status = mostly(5, 0, None, 1), mostly(mostly("success", "failed"), "failed")
         event = run(at, data, rows, status, name, f"r{number}", mostly(False, True))
-        others = [landing(at - at % 10 - 10, at, name=name), seen(at, data, name), *sent[-3:]]
-        others.append(Lineage("stranger", (rng.choice(NAMES),), ms(at)))
-        sent.append(mostly(event, *others))
+        others = [landing(at - at % 10 - 10, at, name=name), *sent[-3:]]
+        sent.append(mostly(event, *others, *interruptions(rng, name, RUNNERS, at)))
         yield sent[-1], ms(now)
 
 
-def by_the_rules_alone(arriving, clock, reviews, *_):
-    for event, arrival in arriving:
-        if arrival > clock.now:
-            reviews.advance(arrival - 1)
-            clock.now = arrival
-        yield event, arrival
+def landings(rng):
+    mostly, sent = oddly(rng), []
+    for start in range(0, 1500, 10):
+        for name in LANDERS:
+            at = start + 10 + mostly(rng.choice([0, 1, 4, rng.random() * 4]), -3, 5, 5.5, 6, 11, 50)
+            event = landing(
+                mostly(start, start + 1, start - 10, start + 10),
+                at,
+                mostly(None if name == "uncounted" else 100, 0, None, 7),
+                name,
+                mostly(rng.choice([None, start + 9.9]), start - 30, at + 1, at + 9),
+                reconciled=mostly(True if name == "burning" else None, True, False, None),
+                shard_count=mostly(2 if name == "sharded" else None, 1, 3, None),
+                backfill=mostly(False, True),
+            )
+            again = replace(event, landed_ms=ms(at + 0.5), row_count=rng.choice([0, 50]))
+            extra = mostly([], [event], [again], interruptions(rng, name, LANDERS, at)[: rng.randint(1, 2)])
+            if name == "running":
+                extra = [*extra, run(at, at - mostly(1, 40), mostly(1, 0), name=name)]
+            sent += [(each, ms(at + mostly(0, 0.5, 1, 2, -0.5))) for each in mostly([event, *extra], [])]
+    return sorted(sent, key=lambda each: each[1])
 
 
-def outcome(seed, shards):
-    story, rng = Story(CONTRACTS, shards=shards, shard_count=2), random.Random(seed)
-    waiting, refused = list(arriving(seed)), []
+def whole(pipeline, now):
+    """All that is stored, but for the places at which its history is cut into blocks."""
+    kinds = ("runs", "landings", "verdicts", "spans")
+    history = [list(getattr(pipeline, kind).since()) for kind in kinds]
+    state = pipeline.state
+    runs = replace(state.runs, packed=None, count=0, first_ms=0)
+    rest = replace(state, runs=runs, landings=None, verdicts=replace(state.verdicts, rows=[]))
+    return history, rest, status_of(pipeline, now), slis_of(pipeline, now), budget_of(pipeline, now)
+
+
+def outcome(contracts, history, seed, shards):
+    story, rng = Story(contracts, shards=shards, shard_count=2), random.Random(seed)
+    waiting, refused, seen_meanwhile = list(history(rng)), [], []
+
+    def look():
+        now = story.engine.clock.now
+        seen_meanwhile.append([status_of(each, now) for each in story.engine.pipelines.values()])
+
+    def reload():
+        story.reload(rng.choice([contracts, contracts.replace("5m", "3m").replace("12m", "4m")]))
+
     while waiting:
         size = rng.randint(1, 200)
         refused += story.engine.apply(*zip(*waiting[:size], strict=True))
         del waiting[:size]
-        rng.choice([story.checkpoint, story.checkpoint, story.restart, lambda: None])()
+        rng.choice([story.checkpoint, story.restart, look, reload, *[lambda: None] * 4])()
+    story.restart()
     story.checkpoint()
-    return story.log, refused, story.engine.clock.now, [each.records for each in story.archives.values()]
+    now = story.engine.clock.now
+    return (
+        # A timer's place among those of other pipelines at the same instant means nothing.
+        sorted(story.log, key=lambda alert: alert.pipeline),
+        refused,
+        now,
+        seen_meanwhile,
+        {name: whole(each, now) for name, each in story.engine.pipelines.items()},
+    )
 
 
 @pytest.mark.parametrize("shards", [(0, 1), (0,), (1,)])
 @pytest.mark.parametrize("seed", range(12))
-def test_alerts_and_stored_bytes_are_those_of_the_rules_alone(seed, shards, monkeypatch):
-    passed_on = []
+@pytest.mark.parametrize(
+    ("contracts", "history"), [(RUNNING, runs), (LANDING, landings)], ids=["runs", "landings"]
+)
+def test_alerts_and_state_are_those_of_the_rules_alone(contracts, history, seed, shards, monkeypatch):
+    taken, settle = Counter(), streaks.Streak.settle
 
-    def counting(*arguments):
-        for event, arrival in routine.unusual(*arguments):
-            passed_on.append(event)
-            yield event, arrival
+    def counting(streak, pipeline):
+        taken.update({Run: streak.run_count, Landing: streak.landing_count})
+        settle(streak, pipeline)
 
-    monkeypatch.setattr(engine, "unusual", counting)
-    with_short_cut = outcome(seed, shards)
-    monkeypatch.setattr(engine, "unusual", by_the_rules_alone)
-    assert with_short_cut == outcome(seed, shards)
-    assert len(passed_on) < 1450, "too few runs were routine to show anything"
+    monkeypatch.setattr(streaks.Streak, "settle", counting)
+    monkeypatch.setattr(routine, "_MOST_RUNS", 7 + seed * 5)
+    with_streaks = outcome(contracts, history, seed, shards)
+    assert taken[Run if history is runs else Landing] > 10, "too few events were routine to show anything"
+    taken.clear()
+    monkeypatch.setattr(openings, "may_begin", lambda _: False)
+    assert with_streaks == outcome(contracts, history, seed, shards)
+    assert not taken

@@ -59,7 +59,9 @@ def test_a_report_on_a_thousand_pipelines_lists_all_and_charts_the_worst(page, t
         for start in range(START, START + 3 * HOUR, HOUR)
     ]
     with replayed([landings], load_contracts([tmp_path / "c.yaml"]), until_ms=START + 3 * HOUR) as engine:
-        (tmp_path / "report.html").write_text(render_report(engine), "utf-8")
+        (tmp_path / "report.html").write_text(
+            render_report([*engine.pipelines.values()], 0, engine.clock.now), "utf-8"
+        )
     page.set_viewport_size(PHONE)
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".overview .lead")).to_contain_text("999 of the 1,000")

@@ -14,8 +14,6 @@ import msgspec
 from tracker.cli.history import History, history_options
 from tracker.cli.options import contracts_option, format_option, instant, option
 from tracker.cli.reporting import MOST_IN_FULL, print_reports
-from tracker.core.engine import Engine
-from tracker.core.pipeline import Pipeline
 from tracker.formats.contracts import contract_files, load_contracts
 from tracker.model.alerts import Alert
 from tracker.model.errors import UserError
@@ -67,19 +65,12 @@ def replay(
             for each in chosen
         ]
         if html_file:
-            page = _page(engine, chosen, since or 0, targets or ())
+            from tracker.replay.html import render_report
+
+            page = render_report(chosen, since or 0, now, targets or ())
             with _writing(html_file) as file:
                 file.write(page.encode())
     print_reports(reports, output_format, until_ms=now)
-
-
-def _page(engine: Engine, chosen: list[Pipeline], since_ms: int, targets: Sequence[Fraction]) -> str:
-    from tracker.replay.html import render_report
-
-    # The page shows all that the engine knows, and the replay is over, so the engine may forget the rest.
-    engine.pipelines = {each.name: each for each in chosen}
-    engine.clock.known_from_ms = since_ms
-    return render_report(engine, targets)
 
 
 def _check_outputs(outputs: dict[str, Path | None], inputs: Sequence[Path]) -> None:

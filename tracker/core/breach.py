@@ -7,6 +7,7 @@ from typing import Any
 from tracker.core.episodes import Episodes, Problem
 from tracker.core.pipeline import Pipeline
 from tracker.core.state import EMPTY, FAILED, Episode, StaleSpan
+from tracker.core.terms import Terms
 from tracker.core.watermark import Watermark
 from tracker.model.alerts import AlertType, Cause
 from tracker.model.times import MINUTE, NEVER, format_duration, format_time
@@ -22,7 +23,17 @@ def review(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
     due = _review_limit(pipeline, alerts, now, "warning", watermark) if pipeline.terms.warns else NEVER
     if pipeline.terms.threshold_ms is not None:
         due = min(due, _review_limit(pipeline, alerts, now, "breach", watermark))
-    # New data will most likely move a distant deadline again, and timers on whole minutes are shared.
+    return _rounded(due, now)
+
+
+def next_look(terms: Terms, watermark_ms: int, now: int) -> int:
+    """With nothing open and a watermark that is at least this, nothing can open earlier."""
+    due = terms.too_old(watermark_ms)[1]
+    return _rounded(min(due, terms.too_old(watermark_ms, warning=True)[1]) if terms.warns else due, now)
+
+
+def _rounded(due: int, now: int) -> int:
+    """New data will most likely move a distant deadline again, and timers on whole minutes are shared."""
     return due - due % MINUTE if now + MINUTE < due < NEVER else due
 
 

@@ -26,9 +26,11 @@ class BurnRule:
             )
             for window in policy.windows
         ]
+        self.good_needed = lru_cache(maxsize=1024)(self._good_needed)
 
-    def push(self, recent: int, bad: bool) -> int:
-        return (recent << 1 | bad) & ((1 << self.depth) - 1)
+    def push(self, recent: int, bad: bool, partitions: int = 1) -> int:
+        """After so many more verdicts, of which only the last may be bad."""
+        return (recent << partitions | bad) & ((1 << self.depth) - 1)
 
     def rate(self, recent: int, partitions: int) -> float:
         return bad_among(recent, partitions) / partitions / float(self._allowed)
@@ -42,6 +44,13 @@ class BurnRule:
 
     def is_over(self, recent: int, partitions_since_opening: int) -> bool:
         return partitions_since_opening >= self.policy.resolve_after and not self.tripped(recent)
+
+    def _good_needed(self, recent: int, partitions_since_opening: int) -> int:
+        """How many more good verdicts end the episode."""
+        more = max(self.policy.resolve_after - partitions_since_opening, 1)
+        while not self.is_over(self.push(recent, False, more), partitions_since_opening + more):
+            more += 1
+        return more
 
 
 burn_rule = lru_cache(maxsize=256)(BurnRule)

@@ -21,7 +21,7 @@ from tracker.core.observations import apply_observation
 from tracker.core.pipeline import Pipeline
 from tracker.core.reviews import Reviews
 from tracker.core.roster import Roster
-from tracker.core.routine import unusual
+from tracker.core.routine import Routine
 from tracker.core.runs import apply_run
 from tracker.core.shared import SharedMap
 from tracker.core.snoozes import Snoozes
@@ -32,7 +32,7 @@ from tracker.model.commands import CancelSnooze, Command, Handover, Retire, Snoo
 from tracker.model.contracts import ContractSet
 from tracker.model.errors import RefusedError
 from tracker.model.events import Event, Landing, Lineage, Observation, Run, time_of
-from tracker.model.times import DAY, NEVER, WEEK, format_duration, format_time
+from tracker.model.times import DAY, WEEK, format_duration, format_time
 
 DEFAULT_RETENTION_MS = 90 * DAY
 
@@ -70,10 +70,9 @@ class Engine:
         self.clock = Clock(now, wall, retention_ms)
         self.clock.known_from_ms = known_from_ms
         self.roster = Roster(archives, shard_count, self.clock)
-        self.pipelines = self.roster.pipelines
         self.snoozes = Snoozes(copies)
         self.feeds = feeds.Feeds(copies)
-        self.graph = Graph(copies, self.pipelines, self.roster.terms_of, self.snoozes)
+        self.graph = Graph(copies, self.roster.settled, self.roster.terms_of, self.snoozes)
         self.open_lineage_runs = SharedMap(keys.OPEN_LINEAGE_RUN, bytes, copies)
         self.alerts = Episodes(self.clock, Holds(self.clock, self.snoozes, self.feeds, self.graph))
         self._reviews = Reviews(self.alerts, self.feeds)
@@ -82,11 +81,18 @@ class Engine:
         # By new name: the shard of the old one, and until when it passes events on.
         self._renamed: dict[str, tuple[int, int]] = {}
         self._flushed: list[Pipeline] = []
-        self._hear_from = dict.fromkeys((feeds.RUNS, feeds.LANDINGS), 0 if wall else NEVER)
+        self._routine = Routine(self.clock, self._reviews, self.roster, self.graph, self._hear)
         self.set_contracts(contracts)
+
+    @property
+    def pipelines(self) -> dict[str, Pipeline]:
+        """Their state is as of this call or later."""
+        self._routine.settle()
+        return self.roster.pipelines
 
     def set_contracts(self, contracts: ContractSet) -> None:
         clock, roster = self.clock, self.roster
+        self._routine.forget_names()
         roster.set_contracts(contracts)
         longest = max((each.window_ms for each in contracts.contracts), default=0)
         clock.retention_ms = max(self._least_retention_ms, longest + WEEK)
@@ -107,24 +113,16 @@ class Engine:
         """
         clock, alerts, reviews = self.clock, self.alerts, self._reviews
         routes, copies = self.roster.routes, self.graph.copies.data
-        hear_runs, hear_landings = self._hear_from.values()
-        arriving = zip(inputs, arrivals, strict=False)
         refused: list[tuple[Input, str]] = []
-        for event, arrival in unusual(arriving, clock, reviews, routes, self.graph, self._hear_from):
+        for event, arrival in self._routine.unusual(zip(inputs, arrivals, strict=False)):
             now = clock.now
             try:
                 if type(event) is Run:
                     at, rule = event.completed_ms, apply_run
-                    if now >= hear_runs:
-                        hear_runs = self._hear(feeds.RUNS, event.pipeline)
                 elif type(event) is Landing:
                     at, rule = event.landed_ms, apply_landing  # type: ignore[assignment]
-                    if now >= hear_landings:
-                        hear_landings = self._hear(feeds.LANDINGS, event.pipeline)
                 elif type(event) is Observation:
                     at, rule = event.observed_ms, apply_observation  # type: ignore[assignment]
-                    if now >= hear_runs:
-                        hear_runs = self._hear(feeds.RUNS, event.pipeline)
                 else:
                     self._obey(event)
                     continue
@@ -143,6 +141,7 @@ class Engine:
                 except KeyError:
                     pipeline = self._admit(event)
                 if pipeline is not None:
+                    pipeline.settle()
                     if not pipeline.changed:
                         reviews.note_change(pipeline)
                     if rule(pipeline, event, alerts):
@@ -178,7 +177,7 @@ class Engine:
         """Keep the copies of upstream marks current. Also for an event that its own shard has seen before."""
         if was_stale := self.graph.note(event, self.clock.now):
             for name in self.graph.affected_by(was_stale):
-                pipeline = self.pipelines.get(name)
+                pipeline = self.roster.settled(name)
                 if pipeline in self.alerts.holding:
                     self._reviews.wake(pipeline)
 
@@ -196,6 +195,7 @@ class Engine:
 
     def collect(self) -> dict[int, Changes]:
         """What changed since the last call. Until `stored`, the engine may be read but not changed."""
+        self._routine.settle()
         pending, self._pending = self._pending, {shard: Changes() for shard in self._pending}
         self._flushed = self._reviews.take_changed()
         for pipeline in self._flushed:
@@ -246,14 +246,12 @@ class Engine:
             state.watched_ms = now
         self._reviews.timers.wake(pipeline, now)
 
-    def _hear(self, feed: str, pipeline_name: str) -> int:
+    def _hear(self, feed: str, pipeline_name: str) -> None:
         now = self.clock.now
         if self.feeds.hear(feed, now, pipeline_name, self.roster.terms_of(pipeline_name)):
             self._reviews.wake_holding()
             if pipeline := self.roster.admit_internal(feed):
                 self._reviews.wake(pipeline)
-        self._hear_from[feed] = now - now % feeds.HEARING_INTERVAL_MS + feeds.HEARING_INTERVAL_MS
-        return self._hear_from[feed]
 
     def _obey(self, order: Command | Lineage) -> None:
         now = self.clock.now
@@ -267,7 +265,7 @@ class Engine:
         elif isinstance(order, Retire):
             name = self.roster.contracts.canonical(order.pipeline)
             self.graph.retire(name, order.at_ms)
-            if pipeline := self.pipelines.get(name):
+            if pipeline := self.roster.settled(name):
                 pipeline.state.retired_ms, pipeline.watchful = order.at_ms, True
                 self._reviews.wake(pipeline)
         else:
@@ -280,7 +278,7 @@ class Engine:
         events: list[Event] = [*handover.runs, *handover.landings, *handover.observations]
         self.alerts.muted = True
         self.apply(sorted(events, key=time_of), repeat(now))
-        pipeline = self.pipelines.get(self.roster.contracts.canonical(handover.pipeline))
+        pipeline = self.roster.settled(self.roster.contracts.canonical(handover.pipeline))
         if handover.last and pipeline and pipeline.terms.schedule:
             partitions.judge_due(pipeline, self.alerts, now - pipeline.terms.report_delay_ms - IMPORTED_MS)
             self._reviews.wake(pipeline)

@@ -5,7 +5,7 @@ of all pipelines that are upstream of anything, and can tell without asking whet
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -56,13 +56,13 @@ class Graph:
     def __init__(
         self,
         archives: Sequence[Archive],
-        local: Mapping[str, Pipeline],
+        settled: Callable[[str], Pipeline | None],
         terms_of: Callable[[str], Terms],
         snoozes: Snoozes,
     ) -> None:
         self.edges = SharedMap(keys.EDGES, Edges, archives)
         self.copies = SharedMap(keys.UPSTREAM, Upstream, archives)
-        self._local = local
+        self._settled = settled
         self._terms_of = terms_of
         self._snoozes = snoozes
         self._contracts = ContractSet()
@@ -158,12 +158,12 @@ class Graph:
 
     def _watch(self, name: str, now: int) -> None:
         if name not in self.copies and len(self.copies) < MAX_PIPELINES:
-            local = self._local.get(name)
+            local = self._settled(name)
             self.copies[name] = Upstream(now, replace(local.state.marks) if local else Marks())
 
     def _is_stale(self, name: str, now: int) -> bool:
         """Whether it is in breach by its highest watermark, so that a mere regression explains nothing."""
-        local = self._local.get(name)
+        local = self._settled(name)
         known = local.state if local else self.copies.data.get(name)
         if known is None:
             return False

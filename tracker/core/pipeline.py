@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import astuple, replace
 
@@ -27,6 +27,9 @@ from tracker.core.terms import Terms
 from tracker.core.timeline import Archive, Records, Timeline, encode
 from tracker.core.watermark import Watermark, note_landing, note_run, watermark_of
 from tracker.model.times import NEVER
+
+if TYPE_CHECKING:
+    from tracker.core.streaks import Streak
 
 _USUAL_INTERVAL_SAMPLES = 32
 
@@ -53,6 +56,7 @@ class Pipeline:
         "shard",
         "state",
         "stored_hash",
+        "streak",
         "terms",
         "timed_mark_ms",
         "watchful",
@@ -64,6 +68,8 @@ class Pipeline:
         self.state = state
         self.marks = state.marks
         self.run_tally = state.runs
+        # Events that are not in the state yet. Whoever reads or changes that has to `settle` first.
+        self.streak: Streak | None = None
         # Whether every run calls for a review.
         self.watchful = True
         # The watermark for which its timer was set. Only a lower one can bring the deadline forward.
@@ -83,6 +89,10 @@ class Pipeline:
         self.stored_hash = 0
         self.recent_verdicts: int | None = None
         self._opened: tuple[Timeline[Any], ...] = ()
+
+    def settle(self) -> None:
+        if self.streak is not None:
+            self.streak.settle(self)
 
     @cached_property
     def runs(self) -> RunLog:

@@ -69,7 +69,11 @@ class Reviews:
             if due > clock.now:
                 clock.now = due
             for pipeline in timers.take_next():
-                if pipeline.due_ms == due:
+                if pipeline.due_ms != due:
+                    continue
+                if pipeline.streak and (later := pipeline.streak.postpone(pipeline, clock.now)):
+                    timers.set(pipeline, later)
+                else:
                     pipeline.due_ms = NEVER
                     self._review(pipeline, False)
         if until_ms > clock.now:
@@ -90,6 +94,7 @@ class Reviews:
         state, alerts, now = pipeline.state, self._alerts, self._clock.now
         if pipeline.erased:
             return
+        pipeline.settle()
         stored_at = self._clock.stored_at.get(pipeline.shard, 0)
         if now < stored_at:
             if stored_at < pipeline.due_ms:

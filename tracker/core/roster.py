@@ -49,6 +49,12 @@ class Roster:
             self._terms[contract.name] = Terms(contract)
         return self._terms[contract.name]
 
+    def settled(self, name: str) -> Pipeline | None:
+        """By its canonical name, if it is this worker's."""
+        if pipeline := self.pipelines.get(name):
+            pipeline.settle()
+        return pipeline
+
     def shard_of(self, name: str) -> int:
         return home_shard(self.contracts.canonical(name), self.shard_count)
 

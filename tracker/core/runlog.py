@@ -12,17 +12,11 @@ import msgspec
 
 from tracker.core.ledger import Ledger
 from tracker.core.state import RunRow, RunTally
-from tracker.core.timeline import Archive, Records, encode
+from tracker.core.timeline import Archive, Records, as_block, encode
 
 SEALED_ROWS = 32
 
-pack_into = msgspec.msgpack.Encoder().encode_into
 _decode = msgspec.msgpack.Decoder(list[RunRow]).decode
-
-
-def _as_block(tally: RunTally) -> bytes:
-    """MessagePack's header for an array, before its items."""
-    return b"\xdd" + tally.count.to_bytes(4) + tally.packed
 
 
 class _Sealed:
@@ -53,7 +47,7 @@ class RunLog(Ledger[RunRow]):
 
     @property
     def tail(self) -> list[RunRow]:
-        return _decode(_as_block(self.tally))
+        return _decode(as_block(self.tally.count, self.tally.packed))
 
     @tail.setter
     def tail(self, rows: list[RunRow]) -> None:
@@ -65,11 +59,16 @@ class RunLog(Ledger[RunRow]):
         # Without the array's header, whose length depends on the count.
         tally.packed = bytearray(encode(rows)[1 if len(rows) < 16 else 3 if len(rows) < 65536 else 5 :])
 
-    def seal(self, next_ms: int) -> None:
-        """Make the tail a block. The caller then appends a run that completed at this later time."""
+    def extend(self, packed: bytes | bytearray, count: int, first_ms: int, newest_ms: int) -> None:
+        """Append so many encoded runs, newer than all others. The caller adds them to the totals."""
         tally = self.tally
-        self._sealed.blocks.append((self._key(tally.first_ms), _as_block(tally)))
-        tally.packed, tally.count, tally.first_ms = bytearray(), 0, next_ms
+        if tally.count + count > SEALED_ROWS and tally.count:
+            self._sealed.blocks.append((self._key(tally.first_ms), as_block(tally.count, tally.packed)))
+            tally.packed, tally.count, tally.first_ms = bytearray(packed), count, first_ms
+        else:
+            tally.packed += packed
+            tally.count += count
+        tally.newest_ms = newest_ms
 
     def flush(self, records: Records) -> None:
         records.update(self._sealed.blocks)

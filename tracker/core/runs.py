@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tracker.core import checks
 from tracker.core.episodes import Episodes, Problem
 from tracker.core.pipeline import Pipeline
-from tracker.core.runlog import SEALED_ROWS, pack_into
 from tracker.core.state import EMPTY, FAILED, RunRow
 from tracker.core.terms import Terms
+from tracker.core.timeline import encode
 from tracker.core.watermark import CLOCK_TOLERANCE_MS, note_run, run_row
 from tracker.model.alerts import AlertType
 from tracker.model.events import Run
@@ -27,11 +27,7 @@ def apply_run(pipeline: Pipeline, run: Run, alerts: Episodes) -> bool:
     tally = pipeline.run_tally
     # A run that completed after every other is no duplicate, and lies inside the window if they do.
     if at > tally.newest_ms and at > tally.oldest_ms:
-        if tally.count >= SEALED_ROWS:
-            pipeline.runs.seal(at)
-        pack_into(row, tally.packed, -1)
-        tally.count += 1
-        tally.newest_ms = at
+        pipeline.runs.extend(encode(row), 1, at, at)
         tally.total[row.code] = tally.total.get(row.code, 0) + 1
         note_run(pipeline.marks, row)
         needs_review = False

@@ -52,6 +52,11 @@ def _block_decoder(row_type: type[Row]) -> Callable[[bytes], list[Any]]:
     return msgspec.msgpack.Decoder(list[row_type]).decode  # type: ignore[valid-type]
 
 
+def as_block(count: int, packed: bytes | bytearray) -> bytes:
+    """So many encoded rows, one after another, behind MessagePack's header for an array."""
+    return b"\xdd" + count.to_bytes(4) + packed
+
+
 class Timeline(Generic[AnyRow]):
     __slots__ = ("_archive", "_blocks", "_changed", "_packed", "_prefix", "_row_type", "tail")
 

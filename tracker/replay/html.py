@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC
 from fractions import Fraction
 
-from tracker.core.engine import Engine
-from tracker.core.views import watched
+from tracker.core.pipeline import Pipeline
 from tracker.replay.drawing import charts_of, environment
 from tracker.replay.figures import Report, add_slis, report_of
 from tracker.replay.policies import Outcome
@@ -17,19 +16,21 @@ MOST_CHARTED = 25
 _MOST_EVENTS_DRAWN = 100_000
 
 
-def render_report(engine: Engine, targets: Sequence[Fraction] = ()) -> str:
+def render_report(
+    pipelines: Sequence[Pipeline], known_from: int, until: int, targets: Sequence[Fraction] = ()
+) -> str:
     """Call it inside the `replayed` block. Without `targets`, the usual ones are compared."""
-    until, known_from, compared = engine.clock.now, engine.clock.known_from_ms, targets or USUAL_TARGETS
+    compared, by_name = targets or USUAL_TARGETS, {each.name: each for each in pipelines}
     reports = sorted(
         (
             report_of(each, until, known_from_ms=known_from, overall=True, targets=compared)
-            for each in watched(engine.pipelines)
+            for each in pipelines
         ),
         key=_worst_first,
     )
     charted = []
     for name in (report.pipeline for report in reports[:MOST_CHARTED]):
-        pipeline = engine.pipelines[name]
+        pipeline = by_name[name]
         with_own = sorted({*compared, pipeline.terms.target or compared[0]})
         report = report_of(
             pipeline, until, known_from_ms=known_from, overall=True, targets=with_own, grid=True
@@ -38,7 +39,7 @@ def render_report(engine: Engine, targets: Sequence[Fraction] = ()) -> str:
     outcomes: defaultdict[tuple[float, str], list[Outcome]] = defaultdict(list)
     for outcome in (each for report in reports for each in report.targets):
         outcomes[outcome.target, outcome.policy].append(outcome)
-    first_watched = min((each.state.watched_ms for each in watched(engine.pipelines)), default=until)
+    first_watched = min((each.state.watched_ms for each in pipelines), default=until)
     return (
         environment()
         .get_template("report.html")

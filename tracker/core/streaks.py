@@ -1,0 +1,167 @@
+"""A streak: a pipeline's routine events in a row, kept beside its state until something needs to read that.
+
+With thousands of pipelines, a pipeline's many small objects have left the processor's cache by its next
+event, and fetching them costs more than the rules do. A streak is one object. It takes only events about
+which no rule has anything to say, lets the timers pass that would find nothing, and is then settled into the
+state in one go.
+"""
+
+from functools import lru_cache
+from typing import Final
+
+import msgspec
+
+from tracker.core import breach
+from tracker.core.pipeline import Pipeline
+from tracker.core.schedule import Schedule
+from tracker.core.state import FAILED, WROTE, LandingRow, Verdict
+from tracker.core.timeline import as_block, encode
+from tracker.core.watermark import note_landing, run_row
+from tracker.model.events import Run
+from tracker.model.times import NEVER
+
+_decode_landings = msgspec.msgpack.Decoder(list[LandingRow]).decode
+
+
+class Step:
+    """An expected partition, with the verdict that it gets if it lands as those before it did."""
+
+    __slots__ = ("_way", "deadline_ms", "end_ms", "judged_ms", "next", "start_ms", "verdict")
+
+    def __init__(self, start_ms: int, schedule: Schedule, report_delay_ms: int, code: int) -> None:
+        partition = schedule.containing(start_ms)
+        self.start_ms, self.end_ms, self.deadline_ms = start_ms, partition.end_ms, partition.deadline_ms
+        self.judged_ms = partition.deadline_ms + report_delay_ms
+        self.verdict = Verdict(start_ms, code, partition.deadline_ms)
+        self.next: Step | None = None
+        self._way = schedule, report_delay_ms, code
+
+    def following(self) -> "Step":
+        if self.next is None:
+            schedule = self._way[0]
+            self.next = step_at(schedule.following(schedule.containing(self.start_ms)).start_ms, *self._way)
+        return self.next
+
+
+# Shared by all pipelines on a schedule.
+step_at = lru_cache(maxsize=4096)(Step)
+
+# Nothing lands for it, and it is never judged.
+NO_STEP: Final = Step.__new__(Step)
+NO_STEP.start_ms = NO_STEP.judged_ms = NEVER
+
+
+class Streak:
+    __slots__ = (
+        "awaited",
+        "cursor",
+        "failed",
+        "failed_ms",
+        "first_judged",
+        "first_run_ms",
+        "highest_mark_ms",
+        "landed_mark_ms",
+        "landing_count",
+        "landings",
+        "likeness",
+        "lowest_mark_ms",
+        "quiet_until_ms",
+        "run_after_ms",
+        "run_count",
+        "run_mark_ms",
+        "runs",
+        "stale_ms",
+        "wrote_ms",
+    )
+
+    def __init__(self) -> None:
+        # Encoded `RunRow`s and `LandingRow`s, one after another.
+        self.runs, self.landings = bytearray(), bytearray()
+        self.run_count = self.landing_count = 0
+        # The newest run's completion, which the next has to come after. NEVER while no runs are taken.
+        self.run_after_ms = NEVER
+        self.first_run_ms = 0
+        # How many runs failed, when the newest of them did, and when the last one before it wrote.
+        self.failed = self.failed_ms = self.wrote_ms = 0
+        # The newest run's event time, the highest one before it, and the lowest that the timers allow for.
+        self.run_mark_ms = self.highest_mark_ms = self.lowest_mark_ms = 0
+        self.landed_mark_ms = 0
+        # The next partition to land, the next to be judged, and the first that the state has no verdict for.
+        self.awaited = self.cursor = self.first_judged = NO_STEP
+        # All that a punctual landing's verdict depends on: `reconciled`, the shards, and if it has no count.
+        self.likeness: tuple[bool | None, int | None, bool] = (None, None, False)
+        # When the breach rule needs a look, and when a rule does that a streak cannot answer for.
+        self.stale_ms = self.quiet_until_ms = 0
+
+    def add_failure(self, run: Run) -> None:
+        if self.run_after_ms != self.failed_ms:
+            self.wrote_ms = self.run_after_ms
+        self.runs += encode(run_row(run))
+        self.run_after_ms = self.failed_ms = run.completed_ms
+        self.run_count += 1
+        self.failed += 1
+
+    def lets_mark_fall_to(self, mark_ms: int) -> bool:
+        if self.run_mark_ms > self.highest_mark_ms and mark_ms >= self.lowest_mark_ms:
+            self.highest_mark_ms = self.run_mark_ms
+        return mark_ms >= self.lowest_mark_ms
+
+    def postpone(self, pipeline: Pipeline, now: int) -> int:
+        """The pipeline's timer is due. Gives its next time, or 0 if the rules are needed."""
+        if now >= self.quiet_until_ms:
+            return 0
+        if now >= self.stale_ms:
+            mark = max(self.run_mark_ms, self.landed_mark_ms)
+            self.stale_ms = breach.next_look(pipeline.terms, mark, now)
+            if now >= self.stale_ms:
+                return 0
+            pipeline.timed_mark_ms, self.lowest_mark_ms = mark, self.run_mark_ms
+        cursor = self.cursor
+        while now >= cursor.judged_ms:
+            if cursor is self.awaited:
+                return 0
+            cursor = self.cursor = cursor.next or cursor.following()
+        due = self.stale_ms if self.stale_ms < self.quiet_until_ms else self.quiet_until_ms
+        return cursor.judged_ms if cursor.judged_ms < due else due
+
+    def settle(self, pipeline: Pipeline) -> None:
+        """Leave the state as the rules would have, and take nothing more."""
+        if self.run_count:
+            self._settle_runs(pipeline)
+        if self.landing_count:
+            rows = _decode_landings(as_block(self.landing_count, self.landings))
+            pipeline.landings.tail += rows
+            note_landing(pipeline.marks, rows[-1])
+            self.landings, self.landing_count = bytearray(), 0
+        if self.first_judged is not self.cursor:
+            self._settle_verdicts(pipeline)
+        pipeline.streak, self.run_after_ms = None, NEVER
+        self.awaited = self.cursor = self.first_judged = NO_STEP
+
+    def _settle_runs(self, pipeline: Pipeline) -> None:
+        pipeline.runs.extend(self.runs, self.run_count, self.first_run_ms, self.run_after_ms)
+        total, marks = pipeline.run_tally.total, pipeline.marks
+        if wrote := self.run_count - self.failed:
+            total[WROTE] = total.get(WROTE, 0) + wrote
+            marks.latest_at = self.wrote_ms if self.run_after_ms == self.failed_ms else self.run_after_ms
+            marks.latest = self.run_mark_ms
+            marks.highest = max(marks.highest, self.highest_mark_ms, self.run_mark_ms)
+        if self.failed:
+            total[FAILED] = total.get(FAILED, 0) + self.failed
+        self.runs = bytearray()
+        self.run_count = self.failed = self.failed_ms = self.highest_mark_ms = 0
+
+    def _settle_verdicts(self, pipeline: Pipeline) -> None:
+        step, end, verdicts = self.first_judged, self.cursor, []
+        while step is not end:
+            verdicts.append(step.verdict)
+            step = step.next or step.following()
+        pipeline.verdicts.tail += verdicts
+        pipeline.verdicts.count(verdicts[0], len(verdicts))
+        pipeline.progress.next_start_ms = end.start_ms
+        if "burn_rate" in pipeline.state.episodes:
+            pipeline.progress.burning_for += len(verdicts)
+        if pipeline.recent_verdicts and pipeline.terms.burn:
+            pipeline.recent_verdicts = pipeline.terms.burn.push(
+                pipeline.recent_verdicts, False, len(verdicts)
+            )
