@@ -8,7 +8,9 @@ from msgspec.structs import replace
 
 from tests.support.timeline import Story, landing, ms, run, seen, snooze
 from tracker.core import openings, routine, streaks
-from tracker.core.views import budget_of, slis_of, status_of
+from tracker.core.ledger import window_totals
+from tracker.core.timeline import encode
+from tracker.core.views import budget_of, partition_slis, slis_of, status_of
 from tracker.model.commands import Retire
 from tracker.model.events import Landing, Lineage, Run
 
@@ -33,7 +35,7 @@ pipelines:
   tight: {service_levels: {freshness: {threshold: 25m, warn: 13m}, partitions: {every: 10m, grace: 4m}}}
   patient: {service_levels: {freshness: 1h, partitions: {every: 10m, grace: 35m, report_delay: 6m}}}
   sharded: {service_levels: {partitions: {every: 10m, grace: 5m, shards: 2, target: 0.9}}}
-  short: {service_levels: {freshness: 30m, partitions: {every: 10m, grace: 5m, window: 9h, target: 0.9}}}
+  short: {service_levels: {freshness: 30m, partitions: {every: 10m, grace: 5m, window: 3h, target: 0.9}}}
   gaps: {service_levels: {partitions: {every: "0,10,20,40 * * * *", grace: 5m, target: 0.95}}}
   uncounted: {upstream: [tight], service_levels: {freshness: 30m, partitions: {every: 10m, grace: 5m}}}
   running: {service_levels: {freshness: 25m, partitions: {every: 10m, grace: 5m, target: 0.97}}}
@@ -48,8 +50,8 @@ def oddly(rng):
 
 def interruptions(rng, name, names, at):
     return [
-        seen(at, at - 1, name) if rng.random() < 0.3 else snooze(at, at + 20, name),
-        Lineage("stranger", (rng.choice(names),), ms(at)) if rng.random() < 0.1 else Retire(name, ms(at)),
+        seen(at + 4, at - rng.choice([1, 8]), name) if rng.random() < 0.3 else snooze(at, at + 20, name),
+        Lineage("stranger", (rng.choice(names),), ms(at)) if rng.random() < 0.3 else Retire(name, ms(at)),
     ]
 
 
@@ -101,31 +103,28 @@ def whole(pipeline, now):
 
 def outcome(contracts, history, seed, shards):
     story, rng = Story(contracts, shards=shards, shard_count=2), random.Random(seed)
-    waiting, refused, seen_meanwhile = list(history(rng)), [], []
+    waiting, found = list(history(rng)), []
 
     def look():
         now = story.engine.clock.now
-        seen_meanwhile.append([status_of(each, now) for each in story.engine.pipelines.values()])
+        for each in story.engine.pipelines.values():
+            found.append((status_of(each, now), partition_slis(window_totals(each.state.verdicts))))
+            found.append(budget_of(each, now))
+        found.append(encode(story.engine.graph.copies.data))
 
     def reload():
         story.reload(rng.choice([contracts, contracts.replace("5m", "3m").replace("12m", "4m")]))
 
     while waiting:
-        size = rng.randint(1, 200)
-        refused += story.engine.apply(*zip(*waiting[:size], strict=True))
+        size = rng.randint(1, 60)
+        found.append(story.engine.apply(*zip(*waiting[:size], strict=True)))
         del waiting[:size]
-        rng.choice([story.checkpoint, story.restart, look, reload, *[lambda: None] * 4])()
-    story.restart()
-    story.checkpoint()
-    now = story.engine.clock.now
-    return (
         # A timer's place among those of other pipelines at the same instant means nothing.
-        sorted(story.log, key=lambda alert: alert.pipeline),
-        refused,
-        now,
-        seen_meanwhile,
-        {name: whole(each, now) for name, each in story.engine.pipelines.items()},
-    )
+        found.append(sorted(story.engine.take_alerts(), key=lambda alert: alert.pipeline))
+        rng.choice([story.checkpoint, story.restart, look, look, reload, *[lambda: None] * 20])()
+    story.restart()
+    look()
+    return found, {name: whole(each, story.engine.clock.now) for name, each in story.engine.pipelines.items()}
 
 
 @pytest.mark.parametrize("shards", [(0, 1), (0,), (1,)])
