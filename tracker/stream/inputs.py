@@ -24,15 +24,18 @@ from tracker.stream.reader import EARLIEST, Cursor, Reader
 
 log = logging.getLogger(__name__)
 
-# Small enough that a step's events stay in the processor's cache, and that no alert waits long behind one.
-_STEP_RECORDS = 2_000
+# Small enough that a piece's records and events stay in the processor's cache together.
+_PIECE_RECORDS = 800
+_FEWEST_RECORDS_A_PARTITION = 64
+# No alert should wait long behind a step.
+_STEP_PIECES = 4
 _FETCH_WAIT_MS = 40
 _STALLED_AFTER_MS = 10 * SECOND
 
 
 @dataclass
 class _Taken:
-    """One partition's part of a step."""
+    """One partition's part of a piece."""
 
     cursor: Cursor
     records: list[Any]
@@ -81,9 +84,12 @@ class Inputs:
 
     def step(self) -> int:
         """Apply some of what has been fetched. Gives the time up to which everything has been applied."""
-        until = self._frontier()
-        self._apply_until(until)
-        self._unpack()
+        for _ in range(_STEP_PIECES):
+            until = self._frontier()
+            self._apply_until(until)
+            self._unpack()
+            if self._frontier() == until:
+                break
         # More records with this very timestamp may follow, and events come before timers.
         return until - 1
 
@@ -151,10 +157,10 @@ class Inputs:
             self._refuse_inputs(parts, {id(event): reason for event, reason in refused})
 
     def _unpack(self) -> None:
-        """Get the next step's records ready. Afterwards a cursor with no `records` has nothing packed."""
+        """Get the next piece's records ready. Afterwards a cursor with no `records` has nothing packed."""
         busy = [cursor for cursor in self.cursors if cursor.packed]
         for cursor in busy:
-            cursor.unpack(_STEP_RECORDS // len(busy) + 1)
+            cursor.unpack(max(_PIECE_RECORDS // len(busy), _FEWEST_RECORDS_A_PARTITION))
             if len(cursor.records) > len(self._arrivals[cursor]):
                 self._note_arrivals(cursor)
 
