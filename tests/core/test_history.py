@@ -1,16 +1,18 @@
 from operator import attrgetter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.timeline import DAY, HOUR, MemoryArchive, Story, contract, landing, run
+from tests.support.timeline import DAY, HOUR, MemoryArchive, Story, contract, landing, ms, run
 from tracker.core import timeline
 from tracker.core.state import RunRow
 
 steps = st.one_of(
     st.tuples(st.just("put"), st.integers(1, 60), st.sampled_from("abc")),
     st.tuples(st.just("put"), st.integers(1, 60), st.just("a")),
-    st.just(("flush",)),
+    st.tuples(st.just("flush"), st.booleans()),
+    st.tuples(st.just("append"), st.integers(1, 5)),
     st.tuples(st.just("drop"), st.integers(1, 20)),
 )
 
@@ -28,6 +30,12 @@ def test_a_timeline_behaves_as_a_sorted_list(script, probe):
                 )
                 assert changed == (tuple(arguments) not in expected)
                 expected.add(tuple(arguments))
+            elif action == "append":
+                newest = max(expected, default=(0,))[0]
+                later = [(newest + step + 1, "a") for step in range(arguments[0])]
+                packed = [timeline.encode(RunRow(at, 0, run_id, 0, None)) for at, run_id in later]
+                rows.append_packed(bytearray(b"".join(packed)), len(packed), len(packed[-1]))
+                expected.update(later)
             elif action == "drop":
                 dropped = list(map(identity, rows.drop_before(arguments[0])))
                 assert dropped == sorted(each for each in expected if each[0] < arguments[0])
@@ -35,8 +43,10 @@ def test_a_timeline_behaves_as_a_sorted_list(script, probe):
             else:
                 rows.flush(records := {})
                 assert list(map(identity, rows.since())) == sorted(expected), "readable during a checkpoint"
+                restarted = timeline.Timeline(list(rows.tail), RunRow, b"r\0", archive)
                 archive.write(records)
                 rows.stored()
+                rows = restarted if arguments[0] else rows
             ordered = sorted(expected)
             assert list(map(identity, rows.since(probe))) == [each for each in ordered if each[0] >= probe]
             assert (
@@ -76,3 +86,16 @@ def test_the_watermark_outlives_the_history():
     story.until(200 * DAY).restart()
     story.send(run(200 * DAY, data=200 * DAY), run(200 * DAY, data=200 * DAY, status="failed"))
     assert story.watermark() == 1
+
+
+@pytest.mark.parametrize("hours", [17, 40, 700])
+def test_a_restart_right_after_history_was_packed_holds_each_row_once(hours):
+    story = Story(contract("partitions: {every: hour, grace: 30m, window: 30d}"))
+    story.send(*(landing(hour * HOUR, hour * HOUR + 70) for hour in range(hours)))
+    story.until(hours * HOUR + 45).restart()
+    pipeline = story.engine.pipelines["p"]
+    starts = [ms(hour * HOUR) for hour in range(hours)]
+    for history in (pipeline.landings, pipeline.verdicts):
+        assert [row.at_ms for row in history.since()] == starts
+        assert [row.at_ms for row in history.before()] == starts[::-1]
+    assert story.until(hours * HOUR + 31 * DAY).sli("combined") == (0, 720)

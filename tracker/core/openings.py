@@ -65,8 +65,8 @@ def open_for_landings(pipeline: Pipeline, streak: Streak, landing: Landing, cloc
         return
     if not partition.expected or partition.deadline_ms <= max(progress.origin_ms, clock.known_from_ms):
         return
-    code = judge([row], NEVER, None, terms)
-    cursor = awaited = step_at(partition.start_ms, schedule, terms.report_delay_ms, code)
+    code, likeness = judge([row], NEVER, None, terms), (row.reconciled, row.shards, row.rows is None)
+    cursor = awaited = step_at(partition.start_ms, schedule, terms.report_delay_ms, likeness, code)
     for _ in range(_MOST_PARTITIONS_AHEAD):
         if awaited.start_ms >= row.at_ms:
             break
@@ -86,7 +86,6 @@ def open_for_landings(pipeline: Pipeline, streak: Streak, landing: Landing, cloc
             quiet_until = due
     streak.quiet_until_ms = quiet_until
     streak.first_judged, streak.cursor, streak.awaited = cursor, cursor, awaited
-    streak.likeness = row.reconciled, row.shards, row.rows is None
 
 
 def _end_of_burning(pipeline: Pipeline, step: Step) -> Step:

@@ -15,7 +15,7 @@ from tracker.core.reviews import Reviews
 from tracker.core.roster import Roster
 from tracker.core.state import WROTE
 from tracker.core.streaks import NO_STEP, Streak
-from tracker.core.timeline import encode
+from tracker.core.timeline import BLOCK_ROWS, encode
 from tracker.model.events import Landing, Observation, Run
 from tracker.model.times import MINUTE, NEVER
 
@@ -109,14 +109,17 @@ class Routine:
                     and streak.landed_mark_ms < (reach := event.max_event_time_ms or step.end_ms) <= at
                     and at <= step.deadline_ms
                     and step.judged_ms - start < retention
-                    and (event.reconciled, event.shard_count, rows is None) == streak.likeness
+                    and (event.reconciled, event.shard_count, rows is None) == step.likeness
                 ):
                     # A `LandingRow`.
-                    row = start, at, reach, rows, event.reconciled, event.shard_count, False
-                    streak.landings += encode(row)
+                    row = encode((start, at, reach, rows, event.reconciled, event.shard_count, False))
+                    streak.landings += row
+                    streak.landing_bytes = len(row)
                     streak.landing_count += 1
                     streak.landed_mark_ms = reach
                     streak.awaited = step.next or step.following()
+                    if streak.landing_count >= BLOCK_ROWS:
+                        self._end(event.pipeline)
                     continue
             else:
                 runs_until, landings_until = self._move_clock(event, arrival)

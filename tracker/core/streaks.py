@@ -9,32 +9,34 @@ state in one go.
 from functools import lru_cache
 from typing import Final
 
-import msgspec
-
 from tracker.core import breach
 from tracker.core.pipeline import Pipeline
 from tracker.core.schedule import Schedule
-from tracker.core.state import FAILED, WROTE, LandingRow, Verdict
-from tracker.core.timeline import as_block, encode
+from tracker.core.state import FAILED, WROTE, Verdict
+from tracker.core.timeline import encode
 from tracker.core.watermark import note_landing, run_row
 from tracker.model.events import Run
 from tracker.model.times import NEVER
 
-_decode_landings = msgspec.msgpack.Decoder(list[LandingRow]).decode
+# All that a punctual landing's verdict depends on: `reconciled`, the shards, and whether it has no count.
+Likeness = tuple[bool | None, int | None, bool]
 
 
 class Step:
     """An expected partition, with the verdict that it gets if it lands as those before it did."""
 
-    __slots__ = ("_way", "deadline_ms", "end_ms", "judged_ms", "next", "start_ms", "verdict")
+    __slots__ = ("_way", "deadline_ms", "end_ms", "judged_ms", "likeness", "next", "start_ms", "verdict")
 
-    def __init__(self, start_ms: int, schedule: Schedule, report_delay_ms: int, code: int) -> None:
+    def __init__(
+        self, start_ms: int, schedule: Schedule, delay_ms: int, likeness: Likeness, code: int
+    ) -> None:
         partition = schedule.containing(start_ms)
         self.start_ms, self.end_ms, self.deadline_ms = start_ms, partition.end_ms, partition.deadline_ms
-        self.judged_ms = partition.deadline_ms + report_delay_ms
+        self.judged_ms = partition.deadline_ms + delay_ms
+        self.likeness = likeness
         self.verdict = Verdict(start_ms, code, partition.deadline_ms)
         self.next: Step | None = None
-        self._way = schedule, report_delay_ms, code
+        self._way = schedule, delay_ms, likeness, code
 
     def following(self) -> "Step":
         if self.next is None:
@@ -61,9 +63,9 @@ class Streak:
         "first_run_ms",
         "highest_mark_ms",
         "landed_mark_ms",
+        "landing_bytes",
         "landing_count",
         "landings",
-        "likeness",
         "lowest_mark_ms",
         "quiet_until_ms",
         "run_after_ms",
@@ -78,6 +80,8 @@ class Streak:
         # Encoded `RunRow`s and `LandingRow`s, one after another.
         self.runs, self.landings = bytearray(), bytearray()
         self.run_count = self.landing_count = 0
+        # Of the last landing alone.
+        self.landing_bytes = 0
         # The newest run's completion, which the next has to come after. NEVER while no runs are taken.
         self.run_after_ms = NEVER
         self.first_run_ms = 0
@@ -88,8 +92,6 @@ class Streak:
         self.landed_mark_ms = 0
         # The next partition to land, the next to be judged, and the first that the state has no verdict for.
         self.awaited = self.cursor = self.first_judged = NO_STEP
-        # All that a punctual landing's verdict depends on: `reconciled`, the shards, and if it has no count.
-        self.likeness: tuple[bool | None, int | None, bool] = (None, None, False)
         # When the breach rule needs a look, and when a rule does that a streak cannot answer for.
         self.stale_ms = self.quiet_until_ms = 0
 
@@ -129,9 +131,8 @@ class Streak:
         if self.run_count:
             self._settle_runs(pipeline)
         if self.landing_count:
-            rows = _decode_landings(as_block(self.landing_count, self.landings))
-            pipeline.landings.tail += rows
-            note_landing(pipeline.marks, rows[-1])
+            pipeline.landings.append_packed(self.landings, self.landing_count, self.landing_bytes)
+            note_landing(pipeline.marks, pipeline.landings.tail[-1])
             self.landings, self.landing_count = bytearray(), 0
         if self.first_judged is not self.cursor:
             self._settle_verdicts(pipeline)

@@ -2,12 +2,14 @@
 
 The tail is a list inside the pipeline's stored state. Rows older than the tail's first are in blocks, each
 stored under the time at which its range begins. Blocks are split only by `flush`, so between two
-checkpoints the archive's keys describe every range. Rows with equal times always share a block.
+checkpoints the keys in the archive and of newly sealed blocks describe every range. Rows with equal times
+always share a block.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -57,8 +59,13 @@ def as_block(count: int, packed: bytes | bytearray) -> bytes:
     return b"\xdd" + count.to_bytes(4) + packed
 
 
+def without_header(rows: Sequence[Row]) -> bytes:
+    """The rows encoded one after another. The length of an array's header depends on its count."""
+    return encode(rows)[1 if len(rows) < 16 else 3 if len(rows) < 65536 else 5 :]
+
+
 class Timeline(Generic[AnyRow]):
-    __slots__ = ("_archive", "_blocks", "_changed", "_packed", "_prefix", "_row_type", "tail")
+    __slots__ = ("_archive", "_blocks", "_changed", "_prefix", "_row_type", "_sealed", "tail")
 
     def __init__(
         self, tail: list[AnyRow] | None, row_type: type[AnyRow], prefix: bytes, archive: Archive
@@ -72,7 +79,18 @@ class Timeline(Generic[AnyRow]):
         # Blocks opened for a change since the last flush, and those of them that did change.
         self._blocks: dict[bytes, list[AnyRow]] = {}
         self._changed: tuple[bytes, ...] = ()
-        self._packed = 0
+        # Former tails that the archive does not have yet.
+        self._sealed: list[tuple[bytes, bytes]] = []
+
+    def append_packed(self, packed: bytearray, count: int, last_bytes: int) -> None:
+        """So many encoded rows, each later than all before it. The last of them has this many bytes."""
+        tail, decode = self.tail, _block_decoder(self._row_type)
+        if len(tail) + count <= TAIL_ROWS or not tail:
+            tail += decode(as_block(count, packed))
+        else:
+            # Most of them are never read, so they are not unpacked.
+            self._seal(tail[0].at_ms, len(tail) + count - 1, without_header(tail) + packed[:-last_bytes])
+            tail[:] = decode(as_block(1, packed[-last_bytes:]))
 
     def at(self, ms: int) -> list[AnyRow]:
         rows = self.tail
@@ -151,23 +169,26 @@ class Timeline(Generic[AnyRow]):
 
     def flush(self, records: Records) -> None:
         """Add the changed blocks to `records`. Reads stay right meanwhile; changes must wait for `stored`."""
-        self._flush_blocks(records)
         tail = self.tail
-        if len(tail) > TAIL_ROWS:
-            # The newest rows stay, since they mark where the blocks end.
-            self._packed = bisect_left(tail, tail[-2].at_ms, key=_time)
-            if self._packed:
-                self._pack(self._key(tail[0].at_ms), tail[: self._packed], records)
+        # The newest rows stay, since they mark where the blocks end.
+        if len(tail) > TAIL_ROWS and (cut := bisect_left(tail, tail[-2].at_ms, key=_time)):
+            blocks: Records = {}
+            self._pack(self._key(tail[0].at_ms), tail[:cut], blocks)
+            self._sealed += sorted((key, value) for key, value in blocks.items() if value)
+            del tail[:cut]
+        self._flush_blocks(records)
 
     def stored(self) -> None:
         """The flushed records are in the archive now."""
-        if self._packed:
-            del self.tail[: self._packed]
-            self._packed = 0
         if self._blocks:
             self._blocks, self._changed = {}, ()
+        self._sealed.clear()
+
+    def _seal(self, first_ms: int, count: int, packed: bytes | bytearray) -> None:
+        self._sealed.append((self._key(first_ms), as_block(count, packed)))
 
     def _flush_blocks(self, records: Records) -> None:
+        records.update(self._sealed)
         for key in self._changed:
             self._pack(key, self._blocks[key], records)
 
@@ -188,6 +209,8 @@ class Timeline(Generic[AnyRow]):
         return self._last_before(self._key(ms + 1))
 
     def _last_before(self, end: bytes) -> tuple[bytes, bytes | None]:
+        if position := bisect_left(self._sealed, (end,)):
+            return self._sealed[position - 1]
         # Before the first stored block lies one that begins at 0, and is empty until a row is put there.
         return self._archive.last(self._prefix, end) or (self._key(0), None)
 
@@ -195,7 +218,8 @@ class Timeline(Generic[AnyRow]):
         if start in self._blocks:
             yield start, self._blocks[start]
             start += b"\0"
-        for key, value in self._archive.scan(start, self._key(NEVER)):
+        sealed = self._sealed[bisect_left(self._sealed, (start,)) :]
+        for key, value in chain(self._archive.scan(start, self._key(NEVER)), sealed):
             yield key, self._read(key, value)
 
     def _read(self, key: bytes, value: bytes | None) -> list[AnyRow]:

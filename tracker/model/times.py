@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from fractions import Fraction
+from functools import lru_cache
 
 SECOND = 1_000
 MINUTE = 60 * SECOND
@@ -40,6 +41,7 @@ def to_datetime(ms: int, zone: tzinfo = UTC) -> datetime:
     return datetime.fromtimestamp(ms / 1000, zone)
 
 
+@lru_cache(maxsize=1024)
 def format_time(ms: int, zone: tzinfo = UTC) -> str:
     return to_datetime(ms, zone).isoformat(timespec="seconds").replace("+00:00", "Z")
 
