@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, timedelta, tzinfo
-from functools import lru_cache
 from itertools import accumulate, repeat
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from tracker.formats.instants import ZoneOf, read_ms, read_time
+from tracker.formats import iso
+from tracker.formats.instants import ZoneOf, read_ms, read_partition, read_time
 from tracker.model.events import MAX_COUNT, Event, Landing, Name, Observation, Run
 from tracker.model.limits import MAX_EVENT_BYTES, MAX_NAME_LENGTH, MAX_NESTING
-from tracker.model.times import HOUR, to_datetime, to_ms
 
 _SUCCESS = "success succeeded successful succeed ok completed complete done finished passed pass"
 _FAILURE = (
@@ -79,14 +77,23 @@ def decode_events(values: Sequence[bytes], zone_of: ZoneOf) -> Decoded:
     for start in range(0, len(values), _STRETCH):
         stretch = values[start : start + _STRETCH]
         if not has_oversized:
-            canonical = _decode_landing if b'"landed_ms"' in stretch[0] else _decode_run
             try:
-                events += list(map(canonical, stretch))
+                events += _decode_alike(stretch, zone_of)
                 continue
             except UNREADABLE:
                 pass
         _decode_any(stretch, start, has_oversized or _may_nest_too_deep(stretch), zone_of, decoded)
     return decoded
+
+
+def _decode_alike(values: Sequence[bytes], zone_of: ZoneOf) -> Sequence[Event]:
+    """Raises unless all are of the first one's kind, and spelt in one of the two usual ways."""
+    first = values[0]
+    if b'"completed_at"' in first:
+        return iso.read_runs(values)
+    if b'"landed_at"' in first:
+        return iso.read_landings(values, zone_of)
+    return list(map(_decode_landing if b'"landed_ms"' in first else _decode_run, values))
 
 
 def _decode_any(
@@ -184,12 +191,8 @@ def _landing(record: Record, event_time: int | None, zone_of: ZoneOf) -> Landing
     pipeline, end = record.pipeline, None
     if record.partition_start_ms is not None:
         start = read_ms(record.partition_start_ms, "partition_start_ms")
-    elif text := record.partition_start:
-        start = _partition(text, "partition_start", UTC if text[-1] == "Z" else zone_of(pipeline))[0]
-    elif text := record.partition_hour:
-        start, end = _partition(text, "partition_hour", UTC if text[-1] == "Z" else zone_of(pipeline))
     else:
-        start, end = _partition(record.partition_date, "partition_date", zone_of(pipeline))
+        start, end = read_partition(record, zone_of)
     if record.partition_end_ms is not None:
         end = read_ms(record.partition_end_ms, "partition_end_ms")
     return Landing(
@@ -205,15 +208,6 @@ def _landing(record: Record, event_time: int | None, zone_of: ZoneOf) -> Landing
         record.backfill is True,
         end,
     )
-
-
-@lru_cache(maxsize=4096)
-def _partition(text: str, field: str, zone: tzinfo) -> tuple[int, int]:
-    """Start and end. Cached, because every pipeline names the same hours and days."""
-    start = read_time(text, field, "", lambda _: zone)
-    if field == "partition_date":
-        return start, to_ms(to_datetime(start, zone) + timedelta(days=1))
-    return start, start + HOUR
 
 
 def _observation(record: Record, event_time: int | None, zone_of: ZoneOf) -> Observation:
