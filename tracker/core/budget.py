@@ -1,6 +1,7 @@
 """The error budget of a pipeline's partitions, and the alerts on how fast it burns."""
 
 from fractions import Fraction
+from functools import lru_cache
 
 from tracker.core.burn import bad_among
 from tracker.core.episodes import Episodes, Problem
@@ -14,7 +15,12 @@ from tracker.model.times import MINUTE, format_duration, format_time
 def allowance(terms: Terms, target: Fraction, until_ms: int) -> Fraction:
     """How many partitions of the full window that ends here may be bad."""
     assert terms.schedule is not None
-    return (1 - target) * terms.schedule.count_due(until_ms - terms.window_ms, until_ms)
+    return _share(*target.as_integer_ratio(), terms.schedule.count_due(until_ms - terms.window_ms, until_ms))
+
+
+@lru_cache(maxsize=256)
+def _share(good: int, out_of: int, partitions: int) -> Fraction:
+    return Fraction((out_of - good) * partitions, out_of)
 
 
 def spent(pipeline: Pipeline) -> int:

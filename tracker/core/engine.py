@@ -140,7 +140,9 @@ class Engine:
                     pipeline = routes[event.pipeline]
                 except KeyError:
                     pipeline = self._admit(event)
-                if pipeline is not None:
+                if pipeline is not None and not (
+                    pipeline.streak and pipeline.streak.has(event, pipeline.terms)
+                ):
                     pipeline.settle()
                     if not pipeline.changed:
                         reviews.note_change(pipeline)

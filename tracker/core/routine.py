@@ -166,8 +166,11 @@ class Routine:
         streak = pipeline.streak
         if streak is None:
             # A single event between two checkpoints is cheaper without a streak.
-            if not (pipeline.changed and openings.may_begin(pipeline)) or self._graph.is_upstream(name):
+            is_busy = pipeline.changed or self._clock.behind
+            if not (is_busy and openings.may_begin(pipeline)) or self._graph.is_upstream(name):
                 return _NONE
+            if not pipeline.changed:
+                self._reviews.note_change(pipeline)
             streak = Streak() if known is _NONE else known
             openings.begin(pipeline, streak)
             self._begun.add(pipeline)

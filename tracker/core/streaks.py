@@ -13,9 +13,10 @@ from tracker.core import breach
 from tracker.core.pipeline import Pipeline
 from tracker.core.schedule import Schedule
 from tracker.core.state import FAILED, WROTE, Verdict
+from tracker.core.terms import Terms
 from tracker.core.timeline import encode
-from tracker.core.watermark import note_landing, run_row
-from tracker.model.events import Run
+from tracker.core.watermark import landing_row, note_landing, run_row
+from tracker.model.events import Landing, Observation, Run
 from tracker.model.times import NEVER
 
 # All that a punctual landing's verdict depends on: `reconciled`, the shards, and whether it has no count.
@@ -102,6 +103,12 @@ class Streak:
         self.run_after_ms = self.failed_ms = run.completed_ms
         self.run_count += 1
         self.failed += 1
+
+    def has(self, event: Run | Landing | Observation, terms: Terms) -> bool:
+        """Whether this very event was taken before, so that it would change nothing."""
+        if isinstance(event, Run):
+            return encode(run_row(event)) in self.runs
+        return isinstance(event, Landing) and encode(landing_row(event, terms)) in self.landings
 
     def lets_mark_fall_to(self, mark_ms: int) -> bool:
         if self.run_mark_ms > self.highest_mark_ms and mark_ms >= self.lowest_mark_ms:

@@ -1,7 +1,7 @@
 """Writing to Kafka a whole batch at a time: `send` costs a future and a partition look-up for each record."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ from aiokafka.partitioner import murmur2
 
 from tracker.model.limits import MAX_PIPELINES
 
-Headers = Sequence[tuple[str, bytes]]
+Headers = list[tuple[str, bytes]]
 Outgoing = tuple[bytes | None, bytes | None, Headers]
 
 
@@ -26,10 +26,10 @@ async def send_batches(producer: Any, topic: str, partition: int, records: Itera
     """Returns once every record is acknowledged, with the offset of the last."""
     batch, sent = producer.create_batch(), []
     for key, value, headers in records:
-        if batch.append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
+        if batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
             sent.append(await producer.send_batch(batch, topic, partition=partition))
             batch = producer.create_batch()
-            batch.append(timestamp=None, key=key, value=value, headers=list(headers))
+            batch.append(timestamp=None, key=key, value=value, headers=headers)
     sent.append(await producer.send_batch(batch, topic, partition=partition))
     last = (await all_of(*sent))[-1]
     if last is None or last.offset < 0:

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import repeat, starmap
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
@@ -13,7 +14,7 @@ from tracker.model.alerts import Alert
 from tracker.model.limits import MAX_KAFKA_RECORD_BYTES
 from tracker.model.times import MINUTE, SECOND, format_time
 from tracker.store.layout import CHANGELOG_OFFSET
-from tracker.stream.batches import Headers, Outgoing, all_of, close_producer, java_hash, send_batches
+from tracker.stream.batches import Outgoing, all_of, close_producer, java_hash, send_batches
 from tracker.stream.cluster import Cluster, Topics
 from tracker.stream.hanging import end_hanging_transaction
 from tracker.stream.reader import Reader
@@ -28,6 +29,10 @@ _TIMEOUT_SECONDS = 30
 def _minute(minutes: int) -> bytes:
     """Without its seconds and zone. Formatting a time costs more than all of an alert's other headers."""
     return format_time(minutes * MINUTE).encode()[:-3]
+
+
+def _plain(key: bytes | None, value: bytes | None) -> Outgoing:
+    return key, value, []
 
 
 class ShardWriter:
@@ -66,23 +71,24 @@ class ShardWriter:
     async def commit(self, commit: Commit, offsets: Mapping[tuple[str, int], int]) -> int:
         """Gives the changelog offset of the position record. After any error, this writer is spent."""
         topics, producer = self._topics, self._producer
-        outgoing: defaultdict[tuple[str, int], list[Outgoing]] = defaultdict(list)
+        alerts: defaultdict[tuple[str, int], list[tuple[Alert, bytes]]] = defaultdict(list)
         counts = {topic: len(await producer.partitions_for(topic)) for topic in topics.alert_topics}
-        for alert, value in commit.alerts:
-            topic = topics.routes.get(alert.type, topics.alerts)
-            key, hashed = java_hash(alert.pipeline)
-            outgoing[topic, hashed % counts[topic]].append((key, value, self._headers(alert, key)))
+        for each in commit.alerts:
+            topic = topics.routes.get(each[0].type, topics.alerts)
+            alerts[topic, java_hash(each[0].pipeline)[1] % counts[topic]].append(each)
+        # Iterators, so that each record is made when it is packed, and is gone right after.
+        outgoing = [(where, starmap(self._record, found)) for where, found in alerts.items()]
         for topic, values in ((topics.rejected, commit.refusals), (topics.commands, commit.commands)):
-            for each in values:
-                outgoing[topic, 0].append((None, encode_json(each), ()))
+            if values:
+                outgoing.append(((topic, 0), starmap(_plain, zip(repeat(None), map(encode_json, values)))))
         assert next(reversed(commit.records)) == keys.POSITION
-        state = [(key, value, ()) for key, value in commit.records.items()]
+        state = starmap(_plain, commit.records.items())
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             await producer.begin_transaction()
             # Every send is awaited first: aiokafka would commit a transaction with a failed batch in it.
             position_offset, *_ = await all_of(
                 send_batches(producer, topics.changelog, self._shard, state),
-                *(send_batches(producer, *where, records) for where, records in outgoing.items()),
+                *(send_batches(producer, *where, records) for where, records in outgoing),
                 self._send_offsets(offsets),
             )
             await producer.commit_transaction()
@@ -94,14 +100,16 @@ class ShardWriter:
             by_partition = {TopicPartition(*where): offset for where, offset in offsets.items()}
             await self._producer.send_offsets_to_transaction(by_partition, self._topics.app_id)
 
-    def _headers(self, alert: Alert, key: bytes) -> Headers:
-        return [
+    def _record(self, alert: Alert, value: bytes) -> Outgoing:
+        key = java_hash(alert.pipeline)[0]
+        headers = [
             *self._fixed_headers,
             ("ce_id", alert.id.encode()),
             ("ce_type", f"freshness.{alert.type}.{alert.state}".encode()),
             ("ce_subject", key),
             ("ce_time", b"%s%02dZ" % (_minute(alert.at_ms // MINUTE), alert.at_ms // SECOND % 60)),
         ]
+        return key, value, headers
 
 
 async def start_writers(writers: Iterable[ShardWriter], log_reader: Reader) -> None:

@@ -68,7 +68,7 @@ class Publisher:
                 shares: defaultdict[int, list[Outgoing]] = defaultdict(list)
                 for key, value in records:
                     encoded, hashed = java_hash(key)
-                    shares[hashed % count].append((encoded, value, ()))
+                    shares[hashed % count].append((encoded, value, []))
                 await all_of(*(send_batches(self._producer, topic, *share) for share in shares.items()))
         except TimeoutError:
             raise KafkaTimeoutError(f"no acknowledgement for {topic} in {TIMEOUT_SECONDS} s") from None
