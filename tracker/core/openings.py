@@ -3,6 +3,7 @@
 from tracker.core import breach, partitions
 from tracker.core.clock import Clock
 from tracker.core.pipeline import Pipeline
+from tracker.core.reviews import Rule
 from tracker.core.state import BAD
 from tracker.core.streaks import Step, Streak, step_at
 from tracker.core.verdicts import judge
@@ -25,38 +26,23 @@ def may_begin(pipeline: Pipeline) -> bool:
     )
 
 
-def begin(pipeline: Pipeline, streak: Streak) -> None:
-    state, terms = pipeline.state, pipeline.terms
-    streak.stale_ms, quiet_until = NEVER, pipeline.episodes_due_ms if state.episodes else NEVER
-    for rule, due in zip(terms.rules, pipeline.due_by_rule, strict=True):
-        if rule is breach.review:
-            streak.stale_ms = due
-        elif due < quiet_until:
-            quiet_until = due
-    streak.quiet_until_ms = quiet_until
-    streak.run_mark_ms = streak.lowest_mark_ms = pipeline.timed_mark_ms
-    streak.landed_mark_ms = state.marks.landed
-    pipeline.streak = streak
-
-
 def open_for_runs(pipeline: Pipeline, streak: Streak, run: Run) -> None:
     """A run that completes after every other is no duplicate, and lies inside the window if they do."""
+    if pipeline.streak is None:
+        _begin(pipeline, streak)
+        streak.time(*_due_times(pipeline, None))
     tally = pipeline.run_tally
     streak.first_run_ms = run.completed_ms
-    streak.run_after_ms = max(tally.newest_ms, tally.oldest_ms)
+    streak.run_after_ms = tally.newest_ms if tally.newest_ms > tally.oldest_ms else tally.oldest_ms
 
 
 def open_for_landings(pipeline: Pipeline, streak: Streak, landing: Landing, clock: Clock) -> None:
     """For good ones like this, each the first version of the next partition."""
     state, terms, progress = pipeline.state, pipeline.terms, pipeline.progress
     schedule, episodes = terms.schedule, state.episodes
-    if (
-        not (schedule and state.verdicts and state.landings)
-        or terms.volume_ratio
-        or progress.waiting_since_ms
-    ):
+    if not (schedule and state.verdicts and state.landings) or terms.volume_ratio:
         return
-    if "budget_exhausted" in episodes or state.verdicts.oldest_ms == NEVER:
+    if "budget_exhausted" in episodes or state.verdicts.oldest_ms == NEVER or progress.waiting_since_ms:
         return
     if progress.grid != schedule.grid or progress.origin_ms != (terms.since_ms or progress.first_landed_ms):
         return
@@ -73,19 +59,34 @@ def open_for_landings(pipeline: Pipeline, streak: Streak, landing: Landing, cloc
         if judge(pipeline.landings.at(awaited.start_ms), awaited.deadline_ms, None, terms) != code:
             return
         awaited = awaited.following()
-    # The streak now answers for the deadlines, but not for verdicts that leave the window.
-    quiet_until = state.verdicts.oldest_ms + terms.window_ms + terms.report_delay_ms
+    # The streak answers for the deadlines, but not for verdicts that leave the window.
+    until = state.verdicts.oldest_ms + terms.window_ms + terms.report_delay_ms
     if "burn_rate" in episodes:
-        quiet_until = min(quiet_until, _end_of_burning(pipeline, cursor).judged_ms)
-    if code & BAD or awaited.start_ms != row.at_ms or quiet_until <= awaited.judged_ms:
+        until = min(until, _end_of_burning(pipeline, cursor).judged_ms)
+    if code & BAD or awaited.start_ms != row.at_ms or until <= awaited.judged_ms:
         return
-    if episodes and pipeline.episodes_due_ms < quiet_until:
-        quiet_until = pipeline.episodes_due_ms
-    for rule, due in zip(terms.rules, pipeline.due_by_rule, strict=True):
-        if due < quiet_until and rule is not breach.review and rule is not partitions.review:
-            quiet_until = due
-    streak.quiet_until_ms = quiet_until
+    if pipeline.streak is None:
+        _begin(pipeline, streak)
+    breach_ms, others_ms = _due_times(pipeline, partitions.review)
+    streak.time(breach_ms, until if until < others_ms else others_ms)
     streak.first_judged, streak.cursor, streak.awaited = cursor, cursor, awaited
+
+
+def _begin(pipeline: Pipeline, streak: Streak) -> None:
+    streak.run_mark_ms = streak.lowest_mark_ms = pipeline.timed_mark_ms
+    streak.landed_mark_ms = pipeline.marks.landed
+    pipeline.streak = streak
+
+
+def _due_times(pipeline: Pipeline, answered: Rule | None) -> tuple[int, int]:
+    """The breach rule's, and the earliest of the others'."""
+    breach_ms, others_ms = NEVER, pipeline.episodes_due_ms if pipeline.state.episodes else NEVER
+    for position, rule in enumerate(pipeline.terms.rules):
+        if rule is breach.review:
+            breach_ms = pipeline.due_by_rule[position]
+        elif rule is not answered and pipeline.due_by_rule[position] < others_ms:
+            others_ms = pipeline.due_by_rule[position]
+    return breach_ms, others_ms
 
 
 def _end_of_burning(pipeline: Pipeline, step: Step) -> Step:

@@ -169,11 +169,7 @@ class Routine:
             is_busy = pipeline.changed or self._clock.behind
             if not (is_busy and openings.may_begin(pipeline)) or self._graph.is_upstream(name):
                 return _NONE
-            if not pipeline.changed:
-                self._reviews.note_change(pipeline)
             streak = Streak() if known is _NONE else known
-            openings.begin(pipeline, streak)
-            self._begun.add(pipeline)
         if streak is not known:
             self._streaks[name] = streak
         if isinstance(event, Run):
@@ -181,4 +177,8 @@ class Routine:
                 openings.open_for_runs(pipeline, streak, event)
         elif streak.awaited is NO_STEP:
             openings.open_for_landings(pipeline, streak, event, self._clock)
+        if pipeline.streak is not None:
+            self._begun.add(pipeline)
+            if not pipeline.changed:
+                self._reviews.note_change(pipeline)
         return streak

@@ -57,6 +57,7 @@ NO_STEP.start_ms = NO_STEP.judged_ms = NEVER
 class Streak:
     __slots__ = (
         "awaited",
+        "calm_until_ms",
         "cursor",
         "failed",
         "failed_ms",
@@ -73,7 +74,6 @@ class Streak:
         "run_count",
         "run_mark_ms",
         "runs",
-        "stale_ms",
         "wrote_ms",
     )
 
@@ -93,8 +93,12 @@ class Streak:
         self.landed_mark_ms = 0
         # The next partition to land, the next to be judged, and the first that the state has no verdict for.
         self.awaited = self.cursor = self.first_judged = NO_STEP
-        # When the breach rule needs a look, and when a rule does that a streak cannot answer for.
-        self.stale_ms = self.quiet_until_ms = 0
+        # When a rule needs a look that a streak cannot answer for, and when that or the breach rule does.
+        self.quiet_until_ms = self.calm_until_ms = 0
+
+    def time(self, breach_ms: int, others_ms: int) -> None:
+        self.quiet_until_ms = others_ms
+        self.calm_until_ms = breach_ms if breach_ms < others_ms else others_ms
 
     def add_failure(self, run: Run) -> None:
         if self.run_after_ms != self.failed_ms:
@@ -117,12 +121,12 @@ class Streak:
 
     def postpone(self, pipeline: Pipeline, now: int) -> int:
         """The pipeline's timer is due. Gives its next time, or 0 if the rules are needed."""
-        if now >= self.quiet_until_ms:
-            return 0
-        if now >= self.stale_ms:
+        if now >= self.calm_until_ms:
+            if now >= self.quiet_until_ms:
+                return 0
             mark = max(self.run_mark_ms, self.landed_mark_ms)
-            self.stale_ms = breach.next_look(pipeline.terms, mark, now)
-            if now >= self.stale_ms:
+            self.time(breach.next_look(pipeline.terms, mark, now), self.quiet_until_ms)
+            if now >= self.calm_until_ms:
                 return 0
             pipeline.timed_mark_ms, self.lowest_mark_ms = mark, self.run_mark_ms
         cursor = self.cursor
@@ -130,8 +134,7 @@ class Streak:
             if cursor is self.awaited:
                 return 0
             cursor = self.cursor = cursor.next or cursor.following()
-        due = self.stale_ms if self.stale_ms < self.quiet_until_ms else self.quiet_until_ms
-        return cursor.judged_ms if cursor.judged_ms < due else due
+        return cursor.judged_ms if cursor.judged_ms < self.calm_until_ms else self.calm_until_ms
 
     def settle(self, pipeline: Pipeline) -> None:
         """Leave the state as the rules would have, and take nothing more."""
