@@ -1,6 +1,8 @@
 """Streaks change nothing but the speed."""
 
+import gc
 import random
+import weakref
 from collections import Counter
 
 import pytest
@@ -147,3 +149,17 @@ def test_alerts_and_state_are_those_of_the_rules_alone(contracts, history, seed,
     monkeypatch.setattr(openings, "may_begin", lambda _: False)
     assert with_streaks == outcome(contracts, history, seed, shards)
     assert not taken
+
+
+def test_a_dropped_engine_is_freed_without_the_collector():
+    """A worker drops its engine at each recovery, and hardly ever collects."""
+    story = Story(RUNNING)
+    story.send(*(run(minute, minute, name="plain") for minute in range(1, 9)))
+    assert story.engine.roster.pipelines["plain"].streak
+    held = weakref.ref(story.archives[0])
+    gc.disable()
+    try:
+        del story
+        assert held() is None
+    finally:
+        gc.enable()

@@ -81,7 +81,7 @@ class Engine:
         # By new name: the shard of the old one, and until when it passes events on.
         self._renamed: dict[str, tuple[int, int]] = {}
         self._flushed: list[Pipeline] = []
-        self._routine = Routine(self.clock, self._reviews, self.roster, self.graph, self._hear)
+        self._routine = Routine(self.clock, self._reviews, self.roster, self.graph, self.feeds)
         self.set_contracts(contracts)
 
     @property
@@ -247,13 +247,6 @@ class Engine:
         if now < state.watched_ms and pipeline.watermark.ms:
             state.watched_ms = now
         self._reviews.timers.wake(pipeline, now)
-
-    def _hear(self, feed: str, pipeline_name: str) -> None:
-        now = self.clock.now
-        if self.feeds.hear(feed, now, pipeline_name, self.roster.terms_of(pipeline_name)):
-            self._reviews.wake_holding()
-            if pipeline := self.roster.admit_internal(feed):
-                self._reviews.wake(pipeline)
 
     def _obey(self, order: Command | Lineage) -> None:
         now = self.clock.now

@@ -4,7 +4,7 @@ Nearly every event is prompt, newer than all before it, and of a pipeline with n
 goes to the rules, which would give a routine event the same treatment, only slower.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tracker.core import feeds, openings
@@ -28,14 +28,14 @@ _FEED_OF: dict[type, str] = {Run: feeds.RUNS, Observation: feeds.RUNS, Landing: 
 
 class Routine:
     def __init__(
-        self, clock: Clock, reviews: Reviews, roster: Roster, graph: Graph, hear: Callable[[str, str], None]
+        self, clock: Clock, reviews: Reviews, roster: Roster, graph: Graph, heard: feeds.Feeds
     ) -> None:
-        """`hear` is told the feed and the pipeline of one arrival in each hearing interval."""
         self._clock = clock
         self._reviews = reviews
+        self._roster = roster
         self._routes = roster.routes
         self._graph = graph
-        self._hear = hear
+        self._feeds = heard
         self._hear_from = dict.fromkeys((feeds.RUNS, feeds.LANDINGS), 0 if clock.wall else NEVER)
         # By the name in the events. A streak is used again after it was settled.
         self._streaks: dict[str, Streak] = {}
@@ -143,13 +143,20 @@ class Routine:
         now, feed = clock.now, _FEED_OF.get(type(event))
         if feed and now >= self._hear_from[feed]:
             self._hear(feed, event.pipeline)
-            self._hear_from[feed] = now - now % feeds.HEARING_INTERVAL_MS + feeds.HEARING_INTERVAL_MS
         runs, landings = self._hear_from.values()
         due = timers.next_ms
         return (
             -1 if now >= runs else due if due < runs else runs - 1,
             -1 if now >= landings else due if due < landings else landings - 1,
         )
+
+    def _hear(self, feed: str, pipeline_name: str) -> None:
+        now = self._clock.now
+        if self._feeds.hear(feed, now, pipeline_name, self._roster.terms_of(pipeline_name)):
+            self._reviews.wake_holding()
+            if pipeline := self._roster.admit_internal(feed):
+                self._reviews.wake(pipeline)
+        self._hear_from[feed] = now - now % feeds.HEARING_INTERVAL_MS + feeds.HEARING_INTERVAL_MS
 
     def _end(self, name: str) -> None:
         if pipeline := self._routes[name]:
