@@ -6,12 +6,17 @@ from typing import Any
 from tracker.core.episodes import Episodes, Problem
 from tracker.core.pipeline import Pipeline
 from tracker.core.state import BAD, INCOMPLETE, INCORRECT, LATE, LandingRow, Verdict
+from tracker.core.terms import Terms
 from tracker.core.verdicts import INCIDENT_GAP_MS, shortfall, visible
 from tracker.model.alerts import AlertType
 from tracker.model.times import format_time
 
 # Beyond this many, a long outage's oldest episodes are closed, so that a pipeline's state stays small.
 MOST_OPEN_EPISODES = 200
+_FAULTS: tuple[tuple[AlertType, int], ...] = (
+    ("partition_incorrect", INCORRECT),
+    ("partition_incomplete", INCOMPLETE),
+)
 
 
 def announce(
@@ -50,36 +55,36 @@ def announce(
 
     if verdict.code & LATE and not old_code & LATE:
         fire("partition_late", deadline, f"had not landed by its deadline, {format_time(deadline, zone)}")
-    if versions:
+    if versions and f"partition_late:{start}" in open_now:
         landed = versions[0].landed_ms
         summary = f"{name} landed at {format_time(landed, zone)}."
         alerts.resolve(pipeline, f"partition_late:{start}", landed, summary, landed_ms=landed)
-        seen = visible(versions, deadline)
-        faults: dict[AlertType, tuple[int, list[str | None]]] = {
-            "partition_incorrect": (
-                INCORRECT,
-                ["does not reconcile with its source" if v.reconciled is False else None for v in seen],
-            ),
-            "partition_incomplete": (
-                INCOMPLETE,
-                [(lack := shortfall(v, baseline, pipeline.terms)) and f"has {lack}" for v in seen],
-            ),
-        }
-        for kind, (bit, clauses) in faults.items():
-            slot = f"{kind}:{start}"
-            # The first bad version if the verdict is new, and otherwise only the newest.
-            for version, clause in list(zip(seen, clauses, strict=True))[-1 if old_code & bit else 0 :]:
-                if clause and slot not in open_now:
-                    at = max(deadline, version.landed_ms)
-                    fire(kind, at, clause, rows=version.rows, shards=version.shards, baseline_rows=baseline)
-            if not clauses[-1]:
-                alerts.resolve(pipeline, slot, seen[-1].landed_ms, f"{name} is repaired.")
+    for kind, bit in _FAULTS:
+        slot = f"{kind}:{start}"
+        if not versions or not (verdict.code & bit or slot in open_now):
+            continue
+        seen, clause = visible(versions, deadline), None
+        # The first bad version if the verdict is new, and otherwise only the newest.
+        for version in seen[-1:] if old_code & bit else seen:
+            clause = _fault(kind, version, baseline, pipeline.terms)
+            if clause and slot not in open_now:
+                at = max(deadline, version.landed_ms)
+                fire(kind, at, clause, rows=version.rows, shards=version.shards, baseline_rows=baseline)
+        if not clause:
+            alerts.resolve(pipeline, slot, seen[-1].landed_ms, f"{name} is repaired.")
     while len(open_now) > MOST_OPEN_EPISODES:
         # The one that paged stays, so that the page does not read as resolved.
         oldest = min((slot for slot in open_now if ":" in slot), key=lambda s: open_now[s].severity == "page")
         alerts.resolve(
             pipeline, oldest, evidence_ms, f"{pipeline.name}: newer bad partitions replace this one."
         )
+
+
+def _fault(kind: AlertType, version: LandingRow, baseline: int | None, terms: Terms) -> str | None:
+    if kind == "partition_incorrect":
+        return "does not reconcile with its source" if version.reconciled is False else None
+    lack = shortfall(version, baseline, terms)
+    return lack and f"has {lack}"
 
 
 def incident_of(pipeline: Pipeline, start_ms: int) -> int:

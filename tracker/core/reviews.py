@@ -8,6 +8,7 @@ from tracker.core.feeds import Feeds
 from tracker.core.learned.rule import review_learned
 from tracker.core.observations import review_restores
 from tracker.core.pipeline import Pipeline
+from tracker.core.streaks import not_postponed
 from tracker.core.terms import Terms
 from tracker.core.timers import Timers
 from tracker.model.alerts import AlertType
@@ -65,17 +66,10 @@ class Reviews:
                 for pipeline in timers.take_woken():
                     self._review(pipeline, True)
                 continue
-            due = timers.next_ms
-            if due > clock.now:
-                clock.now = due
-            for pipeline in timers.take_next():
-                if pipeline.due_ms != due:
-                    continue
-                if pipeline.streak and (later := pipeline.streak.postpone(pipeline, clock.now)):
-                    timers.set(pipeline, later)
-                else:
-                    pipeline.due_ms = NEVER
-                    self._review(pipeline, False)
+            if timers.next_ms > clock.now:
+                clock.now = timers.next_ms
+            for pipeline in not_postponed(timers, clock.now):
+                self._review(pipeline, False)
         if until_ms > clock.now:
             clock.now = until_ms
 

@@ -63,6 +63,7 @@ class Schedule:
         self._known: dict[int, Partition] = {}
         # Two schedules with the same grid cut time into the same partitions.
         self.grid = f"{every} {workdays.zone.key}"
+        self.first_due_from = lru_cache(maxsize=8)(self._first_due_from)
         self.count_due = lru_cache(maxsize=8)(self._count_due)
 
     def containing(self, ms: int) -> Partition:
@@ -84,7 +85,7 @@ class Schedule:
             found = self.containing(found.end_ms)
         return found
 
-    def first_due_from(self, ms: int) -> Partition:
+    def _first_due_from(self, ms: int) -> Partition:
         """The first expected partition whose deadline is at or after this instant."""
         found = self.containing(ms - self._grace_ms - self._due_day * DAY)
         while (earlier := self.containing(found.start_ms - 1)).deadline_ms >= ms:

@@ -6,6 +6,7 @@ which no rule has anything to say, lets the timers pass that would find nothing,
 state in one go.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Final
 
@@ -15,6 +16,7 @@ from tracker.core.schedule import Schedule
 from tracker.core.state import FAILED, WROTE, Verdict
 from tracker.core.terms import Terms
 from tracker.core.timeline import encode
+from tracker.core.timers import Timers
 from tracker.core.watermark import landing_row, note_landing, run_row
 from tracker.model.events import Landing, Observation, Run
 from tracker.model.times import NEVER
@@ -119,22 +121,14 @@ class Streak:
             self.highest_mark_ms = self.run_mark_ms
         return mark_ms >= self.lowest_mark_ms
 
-    def postpone(self, pipeline: Pipeline, now: int) -> int:
-        """The pipeline's timer is due. Gives its next time, or 0 if the rules are needed."""
-        if now >= self.calm_until_ms:
-            if now >= self.quiet_until_ms:
-                return 0
-            mark = max(self.run_mark_ms, self.landed_mark_ms)
-            self.time(breach.next_look(pipeline.terms, mark, now), self.quiet_until_ms)
-            if now >= self.calm_until_ms:
-                return 0
-            pipeline.timed_mark_ms, self.lowest_mark_ms = mark, self.run_mark_ms
-        cursor = self.cursor
-        while now >= cursor.judged_ms:
-            if cursor is self.awaited:
-                return 0
-            cursor = self.cursor = cursor.next or cursor.following()
-        return cursor.judged_ms if cursor.judged_ms < self.calm_until_ms else self.calm_until_ms
+    def stays_calm(self, pipeline: Pipeline, now: int) -> bool:
+        """`calm_until_ms` has come. True if only the breach rule was due, and the streak has moved it on."""
+        if now >= self.quiet_until_ms:
+            return False
+        mark = max(self.run_mark_ms, self.landed_mark_ms)
+        self.time(breach.next_look(pipeline.terms, mark, now), self.quiet_until_ms)
+        pipeline.timed_mark_ms, self.lowest_mark_ms = mark, self.run_mark_ms
+        return now < self.calm_until_ms
 
     def settle(self, pipeline: Pipeline) -> None:
         """Leave the state as the rules would have, and take nothing more."""
@@ -176,3 +170,27 @@ class Streak:
             pipeline.recent_verdicts = pipeline.terms.burn.push(
                 pipeline.recent_verdicts, False, len(verdicts)
             )
+
+
+def not_postponed(timers: Timers, now: int) -> Iterator[Pipeline]:
+    """Of the pipelines of the next timer, those that need the rules. The others' timers are set again."""
+    due, waiting = timers.next_ms, timers.take_next()
+    # Most of them move to one and the same time.
+    shared_ms, sharing = 0, waiting
+    for pipeline in waiting:
+        if pipeline.due_ms != due:
+            continue
+        streak = pipeline.streak
+        if streak and (now < streak.calm_until_ms or streak.stays_calm(pipeline, now)):
+            step = streak.cursor
+            while now >= step.judged_ms and step is not streak.awaited:
+                step = streak.cursor = step.next or step.following()
+            later = step.judged_ms if step.judged_ms < streak.calm_until_ms else streak.calm_until_ms
+            if now < later:
+                if later != shared_ms:
+                    shared_ms, sharing = later, timers.waiting_for(later)
+                sharing.append(pipeline)
+                pipeline.due_ms = later
+                continue
+        pipeline.due_ms = NEVER
+        yield pipeline

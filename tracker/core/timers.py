@@ -23,13 +23,15 @@ class Timers:
     def set(self, pipeline: Pipeline, due_ms: int) -> None:
         """Only for a time before the one that is set."""
         pipeline.due_ms = due_ms
-        if due_ms in self._waiting:
-            self._waiting[due_ms].append(pipeline)
-        else:
-            self._waiting[due_ms] = [pipeline]
+        self.waiting_for(due_ms).append(pipeline)
+
+    def waiting_for(self, due_ms: int) -> list[Pipeline]:
+        if due_ms not in self._waiting:
+            self._waiting[due_ms] = []
             heappush(self._times, due_ms)
             if due_ms < self.next_ms:
                 self.next_ms = due_ms
+        return self._waiting[due_ms]
 
     def take_woken(self) -> dict[Pipeline, None]:
         woken, self.woken = self.woken, {}

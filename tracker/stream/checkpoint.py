@@ -80,7 +80,7 @@ class ShardWriter:
         outgoing = [(where, starmap(self._record, found)) for where, found in alerts.items()]
         for topic, values in ((topics.rejected, commit.refusals), (topics.commands, commit.commands)):
             if values:
-                outgoing.append(((topic, 0), starmap(_plain, zip(repeat(None), map(encode_json, values)))))
+                outgoing.append(((topic, 0), map(_plain, repeat(None), map(encode_json, values))))
         assert next(reversed(commit.records)) == keys.POSITION
         state = starmap(_plain, commit.records.items())
         async with asyncio.timeout(_TIMEOUT_SECONDS):
