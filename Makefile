@@ -22,6 +22,7 @@ chaos: .venv/dev .cache/kafka/resolved
 	$(BIN)/python -m chaos $(ARGS)
 
 bench: tools
+	@$(BIN)/python -m compileall -q tracker  # as installing does, so that no command is timed compiling
 	$(BIN)/python -m benchmarks $(ARGS)
 
 tools: .venv/dev .cache/kafka/resolved .cache/dbt/installed

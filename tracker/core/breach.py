@@ -63,6 +63,17 @@ def _review_limit(pipeline: Pipeline, alerts: Episodes, now: int, kind: AlertTyp
     return NEVER
 
 
+def waits_for_import(pipeline: Pipeline, alerts: Episodes, mark_ms: int) -> bool:
+    """Whether a breach that is held for an import outlasts this event time. It is reviewed when that ends."""
+    episode = pipeline.state.episodes.get("breach")
+    return (
+        episode is not None
+        and episode.held_by == "catch_up"
+        and alerts.holds.is_catching_up(episode)
+        and not pipeline.terms.within_limit(mark_ms, alerts.clock.now)
+    )
+
+
 def end(pipeline: Pipeline, alerts: Episodes, episode: Episode, at_ms: int, summary: str) -> None:
     at_ms = max(at_ms, episode.opened_ms)
     watermark = pipeline.watermark.ms

@@ -63,7 +63,7 @@ class Routine:
                 if arrival > runs_until:
                     runs_until, landings_until = self._move_clock(event, arrival)
                 streak, at, mark = find(event.pipeline, _NONE), event.completed_ms, event.max_event_time_ms
-                if not earliest <= arrival - at <= IMPORTED_MS:
+                if not (earliest <= arrival - at <= IMPORTED_MS or self._note_import(at, arrival)):
                     pass
                 elif streak is _ELSEWHERE:
                     if not (upstreams and is_upstream(event.pipeline)):
@@ -94,7 +94,7 @@ class Routine:
                 if arrival > landings_until:
                     runs_until, landings_until = self._move_clock(event, arrival)
                 streak, at, start = find(event.pipeline, _NONE), event.landed_ms, event.partition_start_ms
-                if not earliest <= arrival - at <= IMPORTED_MS:
+                if not (earliest <= arrival - at <= IMPORTED_MS or self._note_import(at, arrival)):
                     pass
                 elif streak is _ELSEWHERE:
                     if not (upstreams and is_upstream(event.pipeline)):
@@ -149,6 +149,12 @@ class Routine:
             -1 if now >= runs else due if due < runs else runs - 1,
             -1 if now >= landings else due if due < landings else landings - 1,
         )
+
+    def _note_import(self, at_ms: int, arrival: int) -> bool:
+        """For an event that is not prompt. False if it is from the future instead."""
+        if at_ms < arrival:
+            self._clock.import_seen_ms = max(self._clock.now, arrival)
+        return at_ms < arrival
 
     def _hear(self, feed: str, pipeline_name: str) -> None:
         now = self._clock.now

@@ -5,7 +5,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
-from tracker.core import checks
+from tracker.core import breach, checks
 from tracker.core.episodes import Episodes, Problem
 from tracker.core.pipeline import Pipeline
 from tracker.core.state import EMPTY, FAILED, RunRow
@@ -53,8 +53,10 @@ def apply_run(pipeline: Pipeline, run: Run, alerts: Episodes) -> bool:
         if bad or (bad is False and check.type in episodes):
             _alert(pipeline, row, check, bad, alerts)
             needs_review = True
-    if needs_review or pipeline.watchful:
+    if needs_review:
         return True
+    if pipeline.watchful:
+        return terms.reviews_every_run or not breach.waits_for_import(pipeline, alerts, row.event_ms)
     return row.code != FAILED and row.event_ms > 0 and 0 < pipeline.watermark.ms < pipeline.timed_mark_ms
 
 

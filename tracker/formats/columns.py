@@ -74,7 +74,7 @@ class ColumnReader:
             return _convert(field, cells, odd_times, read_time, problems) if odd_times else cells
         if field in _FLAGS:
             return _convert(field, cells, set(cells), _boolean, problems)
-        if all(map(str.isdecimal, cells)) and max(map(len, cells), default=0) < _LONGEST_NUMBER:
+        if all(cells) and "".join(cells).isdecimal() and max(map(len, cells)) < _LONGEST_NUMBER:
             return list(map(int, cells))
         plain = [int(cell) if cell.isdecimal() and len(cell) < _LONGEST_NUMBER else cell for cell in cells]
         odd = {cell for cell in plain if type(cell) is str}

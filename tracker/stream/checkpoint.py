@@ -77,6 +77,7 @@ class ShardWriter:
             topic = topics.routes.get(each[0].type, topics.alerts)
             alerts[topic, java_hash(each[0].pipeline)[1] % counts[topic]].append(each)
         # Iterators, so that each record is made when it is packed, and is gone right after.
+        outgoing: list[tuple[tuple[str, int], Iterable[Outgoing]]]
         outgoing = [(where, starmap(self._record, found)) for where, found in alerts.items()]
         for topic, values in ((topics.rejected, commit.refusals), (topics.commands, commit.commands)):
             if values:
