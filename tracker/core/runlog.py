@@ -13,7 +13,8 @@ from tracker.core.ledger import Ledger
 from tracker.core.state import RunRow, RunTally
 from tracker.core.timeline import Archive, Records, as_block, without_header
 
-SEALED_ROWS = 32
+# The tail is part of the pipeline's record, which is written again for each run at a live pace.
+SEALED_ROWS = 16
 
 _decode = msgspec.msgpack.Decoder(list[RunRow]).decode
 
@@ -41,7 +42,7 @@ class RunLog(Ledger[RunRow]):
     def extend(self, packed: bytes | bytearray, count: int, first_ms: int, newest_ms: int) -> None:
         """Append so many encoded runs, newer than all others. The caller adds them to the totals."""
         tally = self.tally
-        if tally.count + count > SEALED_ROWS and tally.count:
+        if tally.count >= SEALED_ROWS:
             self._seal(tally.first_ms, tally.count, tally.packed)
             tally.packed, tally.count, tally.first_ms = bytearray(packed), count, first_ms
         else:
