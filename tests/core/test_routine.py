@@ -8,11 +8,14 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from tests.support.timeline import Story, landing, ms, run, seen, snooze
+from tests.support.timeline import HOUR, Story, contract, landing, ms, run, seen, snooze
 from tracker.core import openings, routine, streaks
-from tracker.core.ledger import window_totals
+from tracker.core.clock import Clock
+from tracker.core.engine import Engine
+from tracker.core.ledger import Ledger, window_totals
 from tracker.core.timeline import encode
 from tracker.core.views import budget_of, partition_slis, slis_of, status_of
+from tracker.formats.contracts import parse_contracts
 from tracker.model.commands import Retire
 from tracker.model.events import Landing, Lineage, Run
 
@@ -93,6 +96,9 @@ def landings(rng):
     return sorted(sent, key=lambda each: each[1])
 
 
+CASES = [(RUNNING, runs), (LANDING, landings)]
+
+
 def whole(pipeline, now):
     """All that is stored, but for the places at which its history is cut into blocks."""
     kinds = ("runs", "landings", "verdicts", "spans")
@@ -131,9 +137,7 @@ def outcome(contracts, history, seed, shards):
 
 @pytest.mark.parametrize("shards", [(0, 1), (0,), (1,)])
 @pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize(
-    ("contracts", "history"), [(RUNNING, runs), (LANDING, landings)], ids=["runs", "landings"]
-)
+@pytest.mark.parametrize(("contracts", "history"), CASES, ids=["runs", "landings"])
 def test_alerts_and_state_are_those_of_the_rules_alone(contracts, history, seed, shards, monkeypatch):
     taken, settle = Counter(), streaks.Streak.settle
 
@@ -149,6 +153,36 @@ def test_alerts_and_state_are_those_of_the_rules_alone(contracts, history, seed,
     monkeypatch.setattr(openings, "may_begin", lambda _: False)
     assert with_streaks == outcome(contracts, history, seed, shards)
     assert not taken
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize(("contracts", "history"), CASES, ids=["runs", "landings"])
+def test_windows_that_lag_in_a_replay_change_no_alert_and_no_figure(contracts, history, seed, monkeypatch):
+    contracts = parse_contracts(contracts.replace("target: 0.97", "target: 0.9, window: 5h"))
+    events, arrivals = zip(*history(random.Random(seed)), strict=True)
+    expired, expire = [], Ledger.expire
+
+    def replay():
+        engine = Engine(contracts, arrivals[0])
+        engine.apply(events, arrivals)
+        engine.conclude(arrivals[-1])
+        figures = [(slis_of(p, arrivals[-1]), budget_of(p, arrivals[-1])) for p in engine.pipelines.values()]
+        return sorted(engine.take_alerts(), key=lambda alert: alert.pipeline), figures
+
+    monkeypatch.setattr(Ledger, "expire", lambda *arguments: expired.append(expire(*arguments)))
+    lagging, expiries = replay(), len(expired)
+    monkeypatch.setattr(Clock, "hurried_until_ms", 0)
+    assert lagging == replay()
+    assert expiries < len(expired) - expiries
+
+
+def test_a_window_has_caught_up_when_the_backlog_has():
+    story = Story(contract("partitions: {every: hour, grace: 30m, window: 5h, target: 0.5}"))
+    story.engine.clock.wall = ms(24 * HOUR + 40)
+    for at in range(HOUR + 10, 25 * HOUR, HOUR):
+        story.send(landing(at - 70, at), run(at, at))
+    story.until(24 * HOUR + 40)
+    assert story.sli("combined") == story.sli("availability") == (5, 5)
 
 
 def test_a_dropped_engine_is_freed_without_the_collector():

@@ -4,6 +4,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from tracker.core.burn import bad_among
+from tracker.core.clock import Clock
 from tracker.core.episodes import Episodes, Problem
 from tracker.core.ledger import window_totals
 from tracker.core.pipeline import Pipeline
@@ -25,6 +26,20 @@ def _share(good: int, out_of: int, partitions: int) -> Fraction:
 
 def spent(pipeline: Pipeline) -> int:
     return sum(count for code, count in window_totals(pipeline.state.verdicts).items() if code & BAD)
+
+
+def next_leaving_ms(pipeline: Pipeline, clock: Clock) -> int:
+    """When a verdict next has to leave the window. In a hurry that waits, if it cannot change an alert."""
+    terms = pipeline.terms
+    leaves_ms = pipeline.verdicts.tally.oldest_ms + terms.window_ms
+    put_off_ms = clock.hurried_until_ms - terms.report_delay_ms
+    if put_off_ms <= leaves_ms or "budget_exhausted" in pipeline.state.episodes:
+        return leaves_ms
+    if terms.target is not None and terms.schedule and (bad := spent(pipeline)):
+        gap_ms = terms.schedule.steady_gap_ms
+        if not gap_ms or bad > _share(*terms.target.as_integer_ratio(), terms.window_ms // gap_ms):
+            return leaves_ms
+    return put_off_ms
 
 
 def after_verdict(pipeline: Pipeline, alerts: Episodes, verdict: Verdict, evidence_ms: int) -> None:

@@ -1,6 +1,6 @@
 """The engine's idea of time, and of whether it is looking at the present or at history."""
 
-from tracker.model.times import MINUTE, SECOND
+from tracker.model.times import MINUTE, NEVER, SECOND
 
 # The clock is this far behind the wall only while a backlog is being read.
 BEHIND_MS = 5 * SECOND
@@ -33,6 +33,11 @@ class Clock:
     @property
     def behind(self) -> bool:
         return self.now < self.wall - BEHIND_MS
+
+    @property
+    def hurried_until_ms(self) -> int:
+        """Until then the past is being read, and a window that no alert depends on need not keep up."""
+        return NEVER if not self.wall else self.wall if self.behind else 0
 
     @property
     def cutoff_ms(self) -> int:

@@ -170,6 +170,7 @@ class Engine:
     def conclude(self, until_ms: int) -> None:
         """End a replay. No more reports can come, so the last deadlines need no `report_delay`."""
         self.advance(until_ms)
+        self.clock.wall = self.clock.now
         for pipeline in self.pipelines.values():
             if pipeline.terms.schedule:
                 partitions.judge_due(pipeline, self.alerts, until_ms)

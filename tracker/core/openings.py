@@ -1,6 +1,6 @@
 """When a streak may begin. The tests are narrow on purpose: whatever fails one only goes to the rules."""
 
-from tracker.core import breach, partitions
+from tracker.core import breach, budget, partitions
 from tracker.core.clock import Clock
 from tracker.core.pipeline import Pipeline
 from tracker.core.reviews import Rule
@@ -60,7 +60,7 @@ def open_for_landings(pipeline: Pipeline, streak: Streak, landing: Landing, cloc
             return
         awaited = awaited.following()
     # The streak answers for the deadlines, but not for verdicts that leave the window.
-    until = state.verdicts.oldest_ms + terms.window_ms + terms.report_delay_ms
+    until = budget.next_leaving_ms(pipeline, clock) + terms.report_delay_ms
     if "burn_rate" in episodes:
         until = min(until, _end_of_burning(pipeline, cursor).judged_ms)
     if code & BAD or awaited.start_ms != row.at_ms or until <= awaited.judged_ms:

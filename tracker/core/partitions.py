@@ -47,12 +47,13 @@ def judge_due(pipeline: Pipeline, alerts: Episodes, until_ms: int) -> int:
         _judge_next(pipeline, alerts, partition)
         partition = schedule.following(partition)
         progress.next_start_ms = partition.start_ms
-    ledger = pipeline.verdicts
-    leaves_ms = ledger.tally.oldest_ms + terms.window_ms
+    leaves_ms = pipeline.verdicts.tally.oldest_ms + terms.window_ms
+    if leaves_ms < partition.deadline_ms:
+        leaves_ms = budget.next_leaving_ms(pipeline, alerts.clock)
     if leaves_ms <= until_ms or "budget_exhausted" in pipeline.state.episodes:
-        ledger.expire(until_ms - terms.window_ms)
+        pipeline.verdicts.expire(until_ms - terms.window_ms)
         budget.check_budget(pipeline, alerts, until_ms, until_ms)
-        leaves_ms = ledger.tally.oldest_ms + terms.window_ms
+        leaves_ms = budget.next_leaving_ms(pipeline, alerts.clock)
     return leaves_ms if leaves_ms < partition.deadline_ms else partition.deadline_ms
 
 
@@ -163,4 +164,6 @@ def _judge_again(pipeline: Pipeline, alerts: Episodes, partition: Partition, evi
     partition_alerts.announce(pipeline, alerts, verdict, old, versions, baseline, evidence_ms)
     if old is None or bool(old.code & BAD) != bool(code & BAD):
         pipeline.recent_verdicts = None
+        # The window may be lagging. The timers of this very instant come after its events.
+        ledger.expire(alerts.clock.now - 1 - pipeline.terms.report_delay_ms - pipeline.terms.window_ms)
         budget.after_revision(pipeline, alerts, verdict, evidence_ms)

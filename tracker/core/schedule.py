@@ -63,6 +63,10 @@ class Schedule:
         self._known: dict[int, Partition] = {}
         # Two schedules with the same grid cut time into the same partitions.
         self.grid = f"{every} {workdays.zone.key}"
+        # The time between any two deadlines, or 0 if it varies.
+        self.steady_gap_ms = 0
+        if isinstance(every, int) and every <= HOUR and workdays.every_day and due_at_ms is None:
+            self.steady_gap_ms = every
         self.first_due_from = lru_cache(maxsize=8)(self._first_due_from)
         self.count_due = lru_cache(maxsize=8)(self._count_due)
 
@@ -102,10 +106,9 @@ class Schedule:
             partition = self.following(partition)
 
     def _count_due(self, after_ms: int, until_ms: int) -> int:
-        every = self._every
-        if isinstance(every, int) and every <= HOUR and self._workdays.every_day and self._due_at_ms is None:
+        if self.steady_gap_ms:
             first = self.first_due_from(after_ms + 1).deadline_ms
-            return (until_ms - first) // every + 1
+            return (until_ms - first) // self.steady_gap_ms + 1
         return sum(1 for _ in self.due_between(after_ms, until_ms))
 
     @property

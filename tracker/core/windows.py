@@ -31,22 +31,23 @@ def review(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
         for ledger in pipeline.ledgers():
             ledger.readmit(now - window)
     state.window_ms = window
-    oldest = state.runs.oldest_ms
-    if oldest <= now - window:
+    watches_availability = pipeline.terms.contract.availability is not None
+    runs_wait_until = 0 if watches_availability or state.trim_ms <= now else alerts.clock.hurried_until_ms
+    if not runs_wait_until and state.runs.oldest_ms <= now - window:
         pipeline.runs.expire(now - window)
-        oldest = state.runs.oldest_ms
+    leaves = max(state.runs.oldest_ms + window, runs_wait_until)
     if state.spans or state.restores:
         for ledger in (pipeline.spans, pipeline.restores):
             ledger.expire(now - window)
-            oldest = min(oldest, ledger.tally.oldest_ms)
+            leaves = min(leaves, ledger.tally.oldest_ms + window)
     if state.trim_ms <= now:
         _trim(pipeline, alerts.clock.cutoff_ms)
         state.trim_ms = now + alerts.clock.retention_ms // TRIMS_PER_RETENTION
-    if pipeline.terms.contract.availability is not None:
+    if watches_availability:
         _check_availability(pipeline, alerts, now)
-        return min(oldest + window, state.trim_ms)
+        return min(leaves, state.trim_ms)
     # No alert depends on these totals, so a busy pipeline need not wake for every run that leaves.
-    return min(max(oldest + window, now + MINUTE), state.trim_ms)
+    return min(max(leaves, now + MINUTE), state.trim_ms)
 
 
 def review_lapses(pipeline: Pipeline, alerts: Episodes, now: int) -> int:
