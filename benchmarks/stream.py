@@ -62,7 +62,8 @@ class Session:
             )
         return replace(self.backlogs[name, size], workload=workload)
 
-    def measure(self, engine, name):
+    def drain(self, engine, name):
+        """Its figures, or None if it failed."""
         size = int(self.options.events * WORKLOADS[name].share)
         backlog = self.backlog(name, min(size, FAUST_EVENTS) if engine == "faust" else size)
         try:
@@ -70,9 +71,18 @@ class Session:
         except BenchmarkError as error:
             self.failures.append(f"{engine} on {name}: {error}")
             progress(f"FAILED {self.failures[-1]}")
-        else:
+            return None
+        progress(f"{engine} on {name}: {figures['events_per_second']:,.0f} events/s")
+        return figures
+
+    def measure(self, engine, name):
+        figures = self.drain(engine, name)
+        if figures and name != "main":
+            # Beside a drain of main of its own, since the machine's speed drifts from minute to minute.
+            main = self.drain(OURS, "main")
+            figures = main and figures | {"share": figures["events_per_second"] / main["events_per_second"]}
+        if figures:
             self.runs.setdefault((engine, name), []).append(figures)
-            progress(f"{engine} on {name}: {figures['events_per_second']:,.0f} events/s")
 
     def run(self):
         engines, workloads = self.options.engines, self.options.workloads
@@ -99,8 +109,10 @@ def print_results(results):
     def cells(result):
         return [show_spread(result[figure], style) for figure, (_, style) in COLUMNS.items()]
 
-    def ratio(one, other, figure="events_per_second"):
-        return f"{one[figure]['median'] / other[figure]['median']:.2f}" if one and other else "-"
+    def ratio(one, other):
+        return (
+            f"{one['events_per_second']['median'] / other['events_per_second']['median']:.2f}" if one else "-"
+        )
 
     titles = [title for title, _ in COLUMNS.values()]
     main = {each["engine"]: each for each in results if each["workload"] == "main"}
@@ -108,10 +120,10 @@ def print_results(results):
     rows = [[name, *cells(main[name]), ratio(ours, main[name])] for name in ENGINES if name in main]
     print_table("Main workload: median (lowest-highest)", ["Engine", *titles, "Our speed / theirs"], rows)
     others = {each["workload"]: each for each in results if each["workload"] != "main"}
-    rows = [[name, *cells(each), ratio(each, ours)] for name, each in others.items()]
+    rows = [[name, *cells(each), show_spread(each["share"], ".2f")] for name, each in others.items()]
     print_table("Our worker on the other workloads", ["Workload", *titles, "Speed / main"], rows)
-    if ours and "tenth" in others:
-        print(f"\nTen times the events take {ratio(ours, others['tenth'], 'drain_seconds')} times as long.")
+    if "tenth" in others:
+        print(f"\nTen times the events take {10 * others['tenth']['share']['median']:.1f} times as long.")
 
 
 def main():

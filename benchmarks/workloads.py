@@ -26,6 +26,8 @@ class Workload:
     keyed: bool = True
     skewed: bool = False
     workers: int = 1
+    # The window of the pipelines that report runs, if it is not the default of 30 days.
+    run_window: str | None = None
 
     def history(self, role, size, end_ms):
         size, pipelines = size // len(self.roles), self.pipelines // len(self.roles)
@@ -39,8 +41,12 @@ class Workload:
         """The threshold spans ten of a pipeline's turns, and two hours at least."""
         turn_ms = self.pipelines * events.RUN_GAP_MS * (events.SKEWED_SCHEDULE if self.skewed else 1)
         partitions = {"every": "hour", "grace": f"{events.GRACE_MINUTES}m", "target": 0.97}
+        running = {"freshness": f"{max(120, 10 * turn_ms // MINUTE)}m"}
+        if self.run_window:
+            # Only `partitions` can set a window. Without landings it promises nothing else.
+            running["partitions"] = {"every": "hour", "window": self.run_window}
         return {
-            "*job_*": {"service_levels": {"freshness": f"{max(120, 10 * turn_ms // MINUTE)}m"}},
+            "*job_*": {"service_levels": running},
             "table_*": {"service_levels": {"freshness": "6h", "partitions": partitions}},
         }
 
@@ -58,9 +64,11 @@ WORKLOADS = {
     "100k-pipelines": Workload(pipelines=100_000),
     "skewed": Workload(skewed=True),
     "unkeyed": Workload(keyed=False),
+    "full-window": Workload(run_window="3h"),
     "iso": Workload(spelling=spellings.iso),
     "landings": Workload(share=0.5, roles=("landings",)),
     "landings-iso": Workload(share=0.5, roles=("landings",), spelling=spellings.iso),
+    "landings-full-window": Workload(share=0.5, pipelines=500, roles=("landings",)),
     "mix": Workload(share=0.5, roles=("runs", "landings")),
     "openlineage": Workload(share=0.05, roles=("lineage",), spelling=spellings.openlineage),
 }
