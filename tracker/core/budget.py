@@ -6,7 +6,6 @@ from functools import lru_cache
 from tracker.core.burn import bad_among
 from tracker.core.clock import Clock
 from tracker.core.episodes import Episodes, Problem
-from tracker.core.ledger import window_totals
 from tracker.core.pipeline import Pipeline
 from tracker.core.state import BAD, Verdict
 from tracker.core.terms import Terms
@@ -25,33 +24,54 @@ def _share(good: int, out_of: int, partitions: int) -> Fraction:
 
 
 def spent(pipeline: Pipeline) -> int:
-    return sum(count for code, count in window_totals(pipeline.state.verdicts).items() if code & BAD)
+    tally, bad = pipeline.state.verdicts, 0
+    if tally is not None:
+        for code, count in tally.total.items():
+            if code & BAD:
+                bad += count - tally.expired.get(code, 0)
+    return bad
 
 
 def next_leaving_ms(pipeline: Pipeline, clock: Clock) -> int:
-    """When a verdict next has to leave the window. In a hurry that waits, if it cannot change an alert."""
-    terms = pipeline.terms
-    leaves_ms = pipeline.verdicts.tally.oldest_ms + terms.window_ms
+    """When a verdict next has to leave the window. In a hurry that waits until it can change an alert."""
+    terms, ledger = pipeline.terms, pipeline.verdicts
+    leaves_ms = ledger.tally.oldest_ms + terms.window_ms
     put_off_ms = clock.hurried_until_ms - terms.report_delay_ms
-    if put_off_ms <= leaves_ms or "budget_exhausted" in pipeline.state.episodes:
+    if put_off_ms <= leaves_ms:
         return leaves_ms
-    if terms.target is not None and terms.schedule and (bad := spent(pipeline)):
-        gap_ms = terms.schedule.steady_gap_ms
-        if not gap_ms or bad > _share(*terms.target.as_integer_ratio(), terms.window_ms // gap_ms):
-            return leaves_ms
-    return put_off_ms
+    if "budget_exhausted" not in pipeline.state.episodes:
+        return put_off_ms if is_surely_left(pipeline) else leaves_ms
+    if terms.steady_partitions:
+        for verdict in ledger.since(ledger.tally.expired_until_ms + 1):
+            if verdict.code & BAD:
+                return min(verdict.deadline_ms + terms.window_ms, put_off_ms)
+    return leaves_ms
+
+
+def is_surely_left(pipeline: Pipeline) -> bool:
+    """Whether some of the budget is left, however far the window may have moved."""
+    terms = pipeline.terms
+    if terms.target is None or "budget_exhausted" in pipeline.state.episodes:
+        return terms.target is None
+    good, out_of = terms.target.as_integer_ratio()
+    return spent(pipeline) * out_of <= (out_of - good) * terms.steady_partitions
 
 
 def after_verdict(pipeline: Pipeline, alerts: Episodes, verdict: Verdict, evidence_ms: int) -> None:
     pipeline.progress.burning_for += 1
     _check_burn(pipeline, alerts, verdict, verdict.deadline_ms, evidence_ms)
-    if verdict.code & BAD:
+    if verdict.code & BAD and not is_surely_left(pipeline):
+        pipeline.verdicts.expire(verdict.deadline_ms - pipeline.terms.window_ms)
         check_budget(pipeline, alerts, verdict.deadline_ms, evidence_ms)
 
 
 def after_revision(pipeline: Pipeline, alerts: Episodes, verdict: Verdict, evidence_ms: int) -> None:
     _check_burn(pipeline, alerts, verdict, evidence_ms, evidence_ms)
-    check_budget(pipeline, alerts, evidence_ms, evidence_ms)
+    if not is_surely_left(pipeline):
+        # The window may be lagging. The timers of this very instant come after its events.
+        terms = pipeline.terms
+        pipeline.verdicts.expire(alerts.clock.now - 1 - terms.report_delay_ms - terms.window_ms)
+        check_budget(pipeline, alerts, evidence_ms, evidence_ms)
 
 
 def check_budget(pipeline: Pipeline, alerts: Episodes, at_ms: int, evidence_ms: int) -> None:

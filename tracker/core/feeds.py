@@ -40,7 +40,8 @@ class Feed(Struct, array_like=True):
     def silent_from_ms(self) -> int:
         if len(self.witnesses) < WITNESSES or self.last_ms - self.first_ms < KNOWN_AFTER_MS:
             return NEVER
-        return self.last_ms + max(SHORTEST_SILENCE_MS, GAP_FACTOR * max(self.gaps.values(), default=0))
+        usual_ms = GAP_FACTOR * max(self.gaps.values()) if self.gaps else 0
+        return self.last_ms + (usual_ms if usual_ms > SHORTEST_SILENCE_MS else SHORTEST_SILENCE_MS)
 
 
 class Feeds:
@@ -57,18 +58,21 @@ class Feeds:
             return False
         self.stored.changed.add(name)
         silent_from, day = feed.silent_from_ms, now // DAY
+        may_be_sooner = silent_from == NEVER
         if now >= silent_from:
             # An outage says nothing about the feed's usual gaps.
             feed.hold_until_ms = min(now + RETURN_GRACE_MS, silent_from + LONGEST_HOLD_MS)
         elif now - feed.last_ms > feed.gaps.get(day, 0):
             feed.gaps = {when: gap for when, gap in feed.gaps.items() if when > day - GAP_MEMORY_DAYS}
-            feed.gaps[day] = now - feed.last_ms
+            feed.gaps[day], may_be_sooner = now - feed.last_ms, True
         feed.last_ms = now
         if _never_pauses(terms, now - feed.first_ms):
+            # Moved to the end, so that the first is the one that reported longest ago.
+            feed.witnesses.pop(pipeline, None)
             feed.witnesses[pipeline] = now
             if len(feed.witnesses) > WITNESSES:
-                del feed.witnesses[min(feed.witnesses, key=feed.witnesses.__getitem__)]
-        return now >= silent_from or feed.silent_from_ms < silent_from
+                del feed.witnesses[next(iter(feed.witnesses))]
+        return now >= silent_from or (may_be_sooner and feed.silent_from_ms < silent_from)
 
     def hold_until(self, pipeline: Pipeline, now: int) -> int:
         """Until when alerts about this pipeline's missing data wait for its feed; 0 if they do not."""

@@ -42,7 +42,10 @@ def open_for_landings(pipeline: Pipeline, streak: Streak, landing: Landing, cloc
     schedule, episodes = terms.schedule, state.episodes
     if not (schedule and state.verdicts and state.landings) or terms.volume_ratio:
         return
-    if "budget_exhausted" in episodes or state.verdicts.oldest_ms == NEVER or progress.waiting_since_ms:
+    if state.verdicts.oldest_ms == NEVER or progress.waiting_since_ms:
+        return
+    # Where the allowance varies, any deadline can end this episode.
+    if "budget_exhausted" in episodes and not terms.steady_partitions:
         return
     if progress.grid != schedule.grid or progress.origin_ms != (terms.since_ms or progress.first_landed_ms):
         return

@@ -144,7 +144,6 @@ def _judge_next(pipeline: Pipeline, alerts: Episodes, partition: Partition) -> N
     ledger.count(verdict)
     if bad or "burn_rate" in pipeline.state.episodes:
         known_ms = max(deadline + terms.report_delay_ms, pipeline.progress.origin_ms)
-        ledger.expire(deadline - terms.window_ms)
         if bad:
             partition_alerts.announce(pipeline, alerts, verdict, None, versions, baseline, known_ms)
         budget.after_verdict(pipeline, alerts, verdict, known_ms)
@@ -164,6 +163,4 @@ def _judge_again(pipeline: Pipeline, alerts: Episodes, partition: Partition, evi
     partition_alerts.announce(pipeline, alerts, verdict, old, versions, baseline, evidence_ms)
     if old is None or bool(old.code & BAD) != bool(code & BAD):
         pipeline.recent_verdicts = None
-        # The window may be lagging. The timers of this very instant come after its events.
-        ledger.expire(alerts.clock.now - 1 - pipeline.terms.report_delay_ms - pipeline.terms.window_ms)
         budget.after_revision(pipeline, alerts, verdict, evidence_ms)

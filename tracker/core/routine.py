@@ -157,8 +157,9 @@ class Routine:
         return at_ms < arrival
 
     def _hear(self, feed: str, pipeline_name: str) -> None:
-        now = self._clock.now
-        if self._feeds.hear(feed, now, pipeline_name, self._roster.terms_of(pipeline_name)):
+        now, known = self._clock.now, self._routes.get(pipeline_name)
+        terms = known.terms if known else self._roster.terms_of(pipeline_name)
+        if self._feeds.hear(feed, now, pipeline_name, terms):
             self._reviews.wake_holding()
             if pipeline := self._roster.admit_internal(feed):
                 self._reviews.wake(pipeline)

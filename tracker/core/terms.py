@@ -34,6 +34,9 @@ class Terms:
         promise = contract.partitions or Partitions(every=DAY)
         self.target = promise.target
         self.burn = None if promise.target is None else burn_rule(promise.burn, promise.target)
+        gap_ms = schedule.steady_gap_ms if schedule else 0
+        # How many partitions the window holds, or 0 if that varies.
+        self.steady_partitions = self.window_ms // gap_ms if gap_ms and self.window_ms % gap_ms == 0 else 0
         self.since_ms = promise.since_ms
         self.report_delay_ms = promise.report_delay_ms
         self.counts_shards = promise.shards is not None
