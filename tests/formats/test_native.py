@@ -126,3 +126,38 @@ def test_every_record_gives_a_valid_event_or_a_refusal(records):
 )
 def test_a_request_is_an_object_an_array_or_lines(body, records):
     assert split_records(body) == records
+
+
+iso_times = st.builds(
+    lambda moment, offset: moment.isoformat() + offset,
+    st.datetimes(datetime(1970, 1, 1), datetime(2200, 1, 1)),
+    st.sampled_from(["Z", "Z", "Z", "+05:30", "-08:00", "", "999Z"]),
+)
+marks = st.one_of(iso_times, st.sampled_from([None, "", "soon"]))
+iso_runs = st.fixed_dictionaries(
+    {
+        "pipeline": st.just("p"),
+        "run_id": st.just("7"),
+        "completed_at": iso_times,
+        "status": st.just("failed"),
+    },
+    optional={"max_event_time": marks, "rows_written": st.integers(-1, 2), "backfill": st.booleans()},
+)
+iso_landings = st.fixed_dictionaries(
+    {"pipeline": st.just("p"), "landed_at": iso_times},
+    optional={
+        "partition_start": marks,
+        "partition_hour": marks,
+        "partition_date": st.just("2026-03-29"),
+        "max_event_time": marks,
+        "row_count": st.integers(-1, 2),
+        "shard_count": st.integers(0, 2),
+        "reconciled": st.booleans(),
+    },
+)
+
+
+@given(st.lists(iso_runs, max_size=3) | st.lists(iso_landings, max_size=3))
+def test_iso_events_that_are_read_by_column_equal_those_read_singly(records):
+    # An unknown field is ignored, and sends a record to the general reader.
+    assert decode(*records) == decode(*(each | {"note": "x"} for each in records))
