@@ -14,7 +14,7 @@ from tracker.core.clock import Clock
 from tracker.core.engine import Engine
 from tracker.core.ledger import Ledger, window_totals
 from tracker.core.timeline import encode
-from tracker.core.views import budget_of, partition_slis, slis_of, status_of
+from tracker.core.views import budget_of, slis_of, status_of
 from tracker.formats.contracts import parse_contracts
 from tracker.model.commands import Retire
 from tracker.model.events import Landing, Lineage, Run
@@ -112,19 +112,23 @@ def whole(pipeline, now):
 def outcome(contracts, history, seed, shards):
     story, rng = Story(contracts, shards=shards, shard_count=2), random.Random(seed)
     waiting, found = list(history(rng)), []
+    # Every third story is a backlog.
+    wall = waiting[-1][1] if seed % 3 == 2 else 0
 
     def look():
         now = story.engine.clock.now
         for each in story.engine.pipelines.values():
-            found.append((status_of(each, now), partition_slis(window_totals(each.state.verdicts))))
-            found.append(budget_of(each, now))
+            found.append(status_of(each, now))
+            # In a backlog a window may lag, by more or by less.
+            if not story.engine.clock.behind:
+                found.append((+Counter(window_totals(each.state.verdicts)), budget_of(each, now)))
         found.append(encode(story.engine.graph.copies.data))
 
     def reload():
         story.reload(rng.choice([contracts, contracts.replace("5m", "3m").replace("12m", "4m")]))
 
     while waiting:
-        size = rng.randint(1, 60)
+        size, story.engine.clock.wall = rng.randint(1, 60), max(wall, story.engine.clock.wall)
         found.append(story.engine.apply(*zip(*waiting[:size], strict=True)))
         del waiting[:size]
         # A timer's place among those of other pipelines at the same instant means nothing.

@@ -198,9 +198,8 @@ class Engine:
 
     def collect(self) -> dict[int, Changes]:
         """What changed since the last call. Until `stored`, the engine may be read but not changed."""
-        self._routine.settle()
         pending, self._pending = self._pending, {shard: Changes() for shard in self._pending}
-        self._flushed = self._reviews.take_changed()
+        self._flushed = self._routine.take_changed()
         for pipeline in self._flushed:
             pipeline.flush(pending[pipeline.shard].records)
         shared: Records = {}

@@ -47,6 +47,21 @@ class Routine:
             pipeline.settle()
         self._begun.clear()
 
+    def take_changed(self) -> list[Pipeline]:
+        """For a checkpoint. In a backlog, streaks of landings go on, since they are slow to begin."""
+        going_on = []
+        for pipeline in self._begun if self._clock.behind else ():
+            if pipeline.streak and pipeline.streak.landing_count:
+                pipeline.streak.empty_into(pipeline)
+                going_on.append(pipeline)
+        self._begun.difference_update(going_on)
+        self.settle()
+        changed = self._reviews.take_changed()
+        self._begun.update(going_on)
+        for pipeline in going_on:
+            self._reviews.note_change(pipeline)
+        return changed
+
     def forget_names(self) -> None:
         self.settle()
         self._streaks.clear()
@@ -108,7 +123,7 @@ class Routine:
                     )
                     and streak.landed_mark_ms < (reach := event.max_event_time_ms or step.end_ms) <= at
                     and at <= step.deadline_ms
-                    and step.judged_ms - start < retention
+                    and step.span_ms < retention
                     and (event.reconciled, event.shard_count, rows is None) == step.likeness
                 ):
                     # A `LandingRow`.

@@ -4,6 +4,7 @@ Periods of up to an hour follow elapsed time, so a day with a clock change has 2
 Longer periods and cron expressions follow the local wall clock, so that day is still one daily partition.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -67,7 +68,8 @@ class Schedule:
         self.steady_gap_ms = 0
         if isinstance(every, int) and every <= HOUR and workdays.every_day and due_at_ms is None:
             self.steady_gap_ms = every
-        self.first_due_from = lru_cache(maxsize=8)(self._first_due_from)
+        # The latest answers of `first_due_from`, each with the deadline before its own.
+        self._lately_due: deque[tuple[int, Partition]] = deque(maxlen=4)
         self.count_due = lru_cache(maxsize=8)(self._count_due)
 
     def containing(self, ms: int) -> Partition:
@@ -89,13 +91,17 @@ class Schedule:
             found = self.containing(found.end_ms)
         return found
 
-    def _first_due_from(self, ms: int) -> Partition:
+    def first_due_from(self, ms: int) -> Partition:
         """The first expected partition whose deadline is at or after this instant."""
+        for earlier_ms, found in self._lately_due:
+            if earlier_ms < ms <= found.deadline_ms:
+                return found
         found = self.containing(ms - self._grace_ms - self._due_day * DAY)
         while (earlier := self.containing(found.start_ms - 1)).deadline_ms >= ms:
             found = earlier
         while found.deadline_ms < ms or not (found.expected or found.start_ms > ms + _SEARCH_MS):
             found = self.following(found)
+        self._lately_due.appendleft((self.containing(found.start_ms - 1).deadline_ms, found))
         return found
 
     def due_between(self, after_ms: int, until_ms: int) -> Iterator[Partition]:

@@ -28,7 +28,17 @@ Likeness = tuple[bool | None, int | None, bool]
 class Step:
     """An expected partition, with the verdict that it gets if it lands as those before it did."""
 
-    __slots__ = ("_way", "deadline_ms", "end_ms", "judged_ms", "likeness", "next", "start_ms", "verdict")
+    __slots__ = (
+        "_way",
+        "deadline_ms",
+        "end_ms",
+        "judged_ms",
+        "likeness",
+        "next",
+        "span_ms",
+        "start_ms",
+        "verdict",
+    )
 
     def __init__(
         self, start_ms: int, schedule: Schedule, delay_ms: int, likeness: Likeness, code: int
@@ -36,6 +46,7 @@ class Step:
         partition = schedule.containing(start_ms)
         self.start_ms, self.end_ms, self.deadline_ms = start_ms, partition.end_ms, partition.deadline_ms
         self.judged_ms = partition.deadline_ms + delay_ms
+        self.span_ms = self.judged_ms - start_ms
         self.likeness = likeness
         self.verdict = Verdict(start_ms, code, partition.deadline_ms)
         self.next: Step | None = None
@@ -125,23 +136,29 @@ class Streak:
         """`calm_until_ms` has come. True if only the breach rule was due, and the streak has moved it on."""
         if now >= self.quiet_until_ms:
             return False
-        mark = max(self.run_mark_ms, self.landed_mark_ms)
+        mark = self.run_mark_ms if self.run_mark_ms > self.landed_mark_ms else self.landed_mark_ms
         self.time(breach.next_look(pipeline.terms, mark, now), self.quiet_until_ms)
         pipeline.timed_mark_ms, self.lowest_mark_ms = mark, self.run_mark_ms
         return now < self.calm_until_ms
 
     def settle(self, pipeline: Pipeline) -> None:
         """Leave the state as the rules would have, and take nothing more."""
+        self.empty_into(pipeline)
+        pipeline.streak = None
+        self.awaited = self.cursor = self.first_judged = NO_STEP
+
+    def empty_into(self, pipeline: Pipeline) -> None:
+        """Bring the state up to date. Landings may still follow."""
         if self.run_count:
             self._settle_runs(pipeline)
         if self.landing_count:
-            pipeline.landings.append_packed(self.landings, self.landing_count, self.landing_bytes)
-            note_landing(pipeline.marks, pipeline.landings.tail[-1])
+            landings = pipeline.landings
+            landings.append_packed(self.landings, self.landing_count, self.landing_bytes)
+            note_landing(pipeline.marks, landings.tail[-1])
             self.landings, self.landing_count = bytearray(), 0
         if self.first_judged is not self.cursor:
             self._settle_verdicts(pipeline)
-        pipeline.streak, self.run_after_ms = None, NEVER
-        self.awaited = self.cursor = self.first_judged = NO_STEP
+        self.run_after_ms, self.first_judged = NEVER, self.cursor
 
     def _settle_runs(self, pipeline: Pipeline) -> None:
         pipeline.runs.extend(self.runs, self.run_count, self.first_run_ms, self.run_after_ms)
@@ -161,8 +178,9 @@ class Streak:
         while step is not end:
             verdicts.append(step.verdict)
             step = step.next or step.following()
-        pipeline.verdicts.tail += verdicts
-        pipeline.verdicts.count(verdicts[0], len(verdicts))
+        ledger = pipeline.verdicts
+        ledger.tail += verdicts
+        ledger.count(verdicts[0], len(verdicts))
         pipeline.progress.next_start_ms = end.start_ms
         if "burn_rate" in pipeline.state.episodes:
             pipeline.progress.burning_for += len(verdicts)

@@ -53,12 +53,24 @@ def read_landings(values: Sequence[bytes], zone_of: ZoneOf) -> list[Landing]:
     found = list(map(_decode_landing, values))
     times = read_times([each.landed_at for each in found])
     marks = _optional_times([each.max_event_time for each in found])
-    landings = []
+    landings, named, start, end = [], None, 0, None
     for each, at, mark in zip(found, times, marks, strict=True):
-        start, end = read_partition(each, zone_of)
-        rows, shards = each.row_count, each.shard_count
+        # Neighbours mostly name the same partition, and a time in UTC means the same for every pipeline.
+        if each.partition_start != named or named is None:
+            start, end = read_partition(each, zone_of)
+            named = each.partition_start if (each.partition_start or "").endswith("Z") else None
         landings.append(
-            Landing(each.pipeline, start, at, rows, each.reconciled, shards, mark, each.backfill, end)
+            Landing(
+                each.pipeline,
+                start,
+                at,
+                each.row_count,
+                each.reconciled,
+                each.shard_count,
+                mark,
+                each.backfill,
+                end,
+            )
         )
     return landings
 
