@@ -53,8 +53,7 @@ def is_surely_left(pipeline: Pipeline) -> bool:
     terms = pipeline.terms
     if terms.target is None or "budget_exhausted" in pipeline.state.episodes:
         return terms.target is None
-    good, out_of = terms.target.as_integer_ratio()
-    return spent(pipeline) * out_of <= (out_of - good) * terms.steady_partitions
+    return spent(pipeline) <= _share(*terms.target.as_integer_ratio(), terms.steady_partitions)
 
 
 def after_verdict(pipeline: Pipeline, alerts: Episodes, verdict: Verdict, evidence_ms: int) -> None:
